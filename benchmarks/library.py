@@ -20,23 +20,35 @@ from typing import Any
 import torch
 
 from benchmarks import results
-from harness_min import Problem, SetupError, Verdict, bench, check, kernels
+from harness_min import Problem, SetupError, Verdict, kernels
 from harness_min.backends import devices
 from harness_min.backends.roofs import copy_bandwidth
 from harness_min.judge.api import display_name
-from harness_min.judge.verdict import Refusal, Timed
+from harness_min.judge.verdict import REASONS, Culprit, Refusal
+from harness_min.tuning.race import race
 
 Entry = dict[str, Any]
 
 BASELINES = Path(__file__).with_name("baselines")
 # torch.compile would only call the same library as eager does, or cannot trace the reference.
 NOT_COMPILED = ("gemm", "sgemm", "flash_attention", "fused_moe")
+# Each of Llama 3 8B's four projections, at two numbers of tokens.
+_QKV, _OUT = {"n": 6144, "k": 4096}, {"n": 4096, "k": 4096}
+_GATE_AND_UP, _DOWN = {"n": 28672, "k": 4096}, {"n": 4096, "k": 14336}
+LLAMA_SHAPES = [
+    {"m": tokens} | projection
+    for tokens, projection in zip(
+        (16, 64, 128, 256, 512, 1024, 2048, 8192),
+        (_DOWN, _GATE_AND_UP, _QKV, _OUT) * 2,
+        strict=True,
+    )
+]
 # Shapes beyond each problem's own, most of them chosen to be unkind. Only top rungs are timed.
 OTHER_SHAPES: dict[str, list[dict[str, int]]] = {
     "gemm": [
         {"m": 8192, "n": 8192, "k": 8192},
-        {"m": 16, "n": 4096, "k": 14336},
         {"m": 4099, "n": 4099, "k": 4099},
+        *LLAMA_SHAPES,
     ],
     "sgemm": [{"m": 1024, "n": 1024, "k": 1024}],
     "fused_moe": [{"tokens": 64}],
@@ -51,42 +63,9 @@ def top_rungs(operator: str) -> list[Path]:
     return list({file.stem.partition("_")[0]: file for file in kernels.ladder(operator)}.values())
 
 
-def outcome(verdict: Verdict) -> Entry:
-    return {"status": verdict.status, "reason": verdict.reason, "message": verdict.message}
-
-
-def culprits(verdict: Verdict, rungs: list[str], options: dict[str, Any]) -> dict[str, Entry]:
-    """Find the rungs that stopped a joint run. Only where it does not say are they run alone."""
-    if verdict.message.startswith("torch.compile failed"):
-        return {}
-    if verdict.status == "fail":
-        return {rungs[0]: outcome(verdict)}
-    for rung in rungs[1:]:
-        if verdict.reason == "rival_failed" and verdict.message.startswith(f"{rung} failed ("):
-            reason, message = verdict.message.removeprefix(f"{rung} failed (").split("). ", 1)
-            return {rung: {"status": "fail", "reason": reason, "message": message}}
-    alone = {rung: check(verdict.problem, rung, **options) for rung in rungs}
-    return {rung: outcome(own) for rung, own in alone.items() if not own.passed}
-
-
-def climb(
-    operator: str, files: list[Path], torch_compile: bool, options: dict[str, Any]
-) -> tuple[list[Timed], dict[str, Entry]]:
-    """Time the rungs together. Return the timed sides, and why each of the others was left out."""
-    paths = {display_name(file): file for file in files}
-    rungs = list(paths)
-    dropped: dict[str, Entry] = {}
-    while rungs:
-        first, *others = (paths[rung] for rung in rungs)
-        verdict = bench(operator, first, against=others, torch_compile=torch_compile, **options)
-        if verdict.passed:
-            return verdict.sides, dropped
-        found = culprits(verdict, rungs, options)
-        if torch_compile and not found:
-            found, torch_compile = {"torch.compile": outcome(verdict)}, False
-        dropped |= found or dict.fromkeys(rungs, outcome(verdict))
-        rungs = [rung for rung in rungs if rung not in dropped]
-    return [], dropped
+def outcome(refused: Verdict | Culprit) -> Entry:
+    status = REASONS[refused.reason][0]
+    return {"status": status, "reason": refused.reason, "message": refused.message}
 
 
 def measure(
@@ -102,10 +81,12 @@ def measure(
         inputs = [x for x in problem.module.get_inputs() if torch.is_tensor(x)]
     rungs = top_rungs(operator) if only_top else kernels.ladder(operator)
     baselines = sorted((BASELINES / operator).glob("*.py"))
-    options = {"device": device, "overrides": sizes, "allow_library": bool(baselines)}
-    sides, dropped = climb(operator, [*rungs, *baselines], torch_compile, options)
+    options: Entry = {"device": device, "overrides": sizes, "allow_library": bool(baselines)}
+    verdict, dropped = race(operator, [*rungs, *baselines], torch_compile, **options)
+    sides = verdict.sides
     compiled = next((side for side in sides if side.role == "compiled"), None)
-    found = dict(dropped)
+    found = {display_name(file): outcome(verdict) for file in [*rungs, *baselines]}
+    found |= {name: outcome(culprit) for name, culprit in dropped.items()}
     for side in sides:
         gbs = (problem.bytes_moved or 0) / side.ms / 1e6
         found[side.name] = {

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from harness_min.judge.verdict import Verdict
     from harness_min.machine import doctor
     from harness_min.profile.offline import build
+    from harness_min.tuning.sweep import sweep
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "cuda",
     "doctor",
     "roofs",
+    "sweep",
 ]
 
 _HOMES = {
@@ -56,6 +58,7 @@ _HOMES = {
     "judge.verdict": ["Verdict"],
     "machine": ["doctor"],
     "profile.offline": ["build"],
+    "tuning.sweep": ["sweep"],
 }
 
 

@@ -15,6 +15,7 @@ from harness_min.cli.options import (
     Candidate,
     Device,
     Json,
+    Mode,
     Model,
     Out,
     Overrides,
@@ -69,7 +70,7 @@ def check(
 def bench(
     model: Model,
     candidate: Candidate,
-    mode: Annotated[str, typer.Option(help="quick (100 calls) or full (1,000).")] = "quick",
+    mode: Mode = "quick",
     against: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="Time this file too. Repeatable.")
     ] = None,

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from harness_min import __version__
-from harness_min.cli import build, exam, extract, hint, judge, loop, skills
+from harness_min.cli import build, exam, extract, hint, judge, loop, skills, sweep
 from harness_min.cli.output import give_up
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(judge.doctor)
 app.command()(judge.check)
 app.command()(judge.bench)
 app.command()(judge.profile)
+app.command()(sweep.sweep)
 app.command()(build.build)
 app.command()(loop.init)
 app.command()(loop.log)

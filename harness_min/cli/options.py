@@ -32,6 +32,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Override a size of the problem. Repeatable."),
 ]
+Mode = Annotated[str, typer.Option(help="quick (100 calls) or full (1,000).")]
 Seed = Annotated[int | None, typer.Option(help="Repeat an earlier run. Default: new and secret.")]
 Out = Annotated[
     Path | None,

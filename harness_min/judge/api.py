@@ -29,7 +29,7 @@ from harness_min.judge.trials import Trial, derive
 from harness_min.judge.verdict import Refusal, Verdict
 from harness_min.judge.verify import Verifier
 
-Candidate = str | os.PathLike[str] | Callable[..., Any]
+Candidate = str | os.PathLike[str] | Script | Callable[..., Any]
 DEFAULT_TIMEOUT = 300.0
 
 
@@ -113,7 +113,7 @@ def _judge(problem: str | os.PathLike[str], candidate: Candidate, options: _Opti
             _run(problem, candidate, options, seed, verdict, cleanup)
     except Refusal as refusal:
         verdict.reason, verdict.message = refusal.reason, str(refusal)
-        verdict.mismatch = refusal.mismatch
+        verdict.mismatch, verdict.culprit = refusal.mismatch, refusal.culprit
     except SetupError as error:
         verdict.reason, verdict.message = error.reason, str(error)
     except (torch.OutOfMemoryError, MemoryError) as error:
@@ -222,7 +222,7 @@ def _validated_device(problem: object, options: _Options) -> torch.device:
 
 
 def read_candidate(candidate: Candidate) -> Any:
-    if callable(candidate):
+    if callable(candidate) or isinstance(candidate, Script):
         return candidate
     if not isinstance(candidate, str | os.PathLike):
         kind = type(candidate).__name__
@@ -241,6 +241,8 @@ def read_candidate(candidate: Candidate) -> Any:
 
 def display_name(thing: Any) -> str:
     """Name a file as briefly as will still find it, and anything else by its Python name."""
+    if isinstance(thing, Script):
+        return thing.name
     if not isinstance(thing, str | os.PathLike):
         return str(getattr(thing, "__name__", type(thing).__name__))
     path = Path(thing)

@@ -17,8 +17,12 @@ _COLUMNS = ("side", "ms", "95% interval", "speed-up", "95% interval", "GB/s")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
+def headline(verdict: Verdict) -> str:
+    return f"{verdict.status.upper()} ({verdict.reason})  {_subject(verdict)}"
+
+
 def as_text(verdict: Verdict) -> str:
-    lines = [f"{verdict.status.upper()} ({verdict.reason})  {_subject(verdict)}", verdict.message]
+    lines = [headline(verdict), verdict.message]
     lines += [text_table(rows) for rows in _tables(verdict)]
     return printable("\n".join(lines + _notes(verdict)))
 

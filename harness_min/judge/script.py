@@ -24,6 +24,12 @@ _numbers = itertools.count()
 class Script:
     path: Path
     content: bytes
+    setting: Mapping[str, Any] | None = None  # a candidate's constants, as a sweep replaces them
+
+    @property
+    def name(self) -> str:
+        words = (f"{name}={value!r}" for name, value in (self.setting or {}).items())
+        return " ".join(words) or self.path.name
 
     @classmethod
     def read(cls, path: Path, what: str, oversized: str = "too_large_source") -> "Script":
@@ -67,7 +73,7 @@ class Script:
 
     def model(self) -> Any:
         """Run the file as a candidate, and return its model class."""
-        module = self.run()
+        module = self.run(self.setting)
         if model := getattr(module, "ModelNew", None) or getattr(module, "Model", None):
             return model
         raise Refusal("no_model", f"{self.path.name} defines neither ModelNew nor Model.")

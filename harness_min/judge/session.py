@@ -17,7 +17,7 @@ from harness_min.judge.reference import Reference
 from harness_min.judge.side import Side, field
 from harness_min.judge.tensors import checksum
 from harness_min.judge.trials import Trial
-from harness_min.judge.verdict import REASONS, KernelRow, Refusal
+from harness_min.judge.verdict import REASONS, Culprit, KernelRow, Refusal
 
 _LINGER_SECONDS = 0.25
 
@@ -214,10 +214,12 @@ def blaming(side: Side, context: str = "") -> Iterator[None]:
                 )
             message += f"\nLikely cause: {mismatch.likely_cause}"
         if side.role == "candidate":
-            raise Refusal(refusal.reason, message, refusal.mismatch) from None
-        if REASONS[refusal.reason][0] != "fail":
-            raise Refusal(refusal.reason, f"{side.name}: {message}") from None
-        reason = {"rival": "rival_failed", "reference": "broken_problem"}.get(
-            side.role, "environment"
-        )
-        raise Refusal(reason, f"{side.name} failed ({refusal.reason}). {message}") from None
+            blamed = Refusal(refusal.reason, message, refusal.mismatch)
+        elif REASONS[refusal.reason][0] != "fail":
+            blamed = Refusal(refusal.reason, f"{side.name}: {message}")
+        else:
+            reasons = {"rival": "rival_failed", "reference": "broken_problem"}
+            reason = reasons.get(side.role, "environment")
+            blamed = Refusal(reason, f"{side.name} failed ({refusal.reason}). {message}")
+        blamed.culprit = Culprit(side.name, refusal.reason, message)
+        raise blamed from None

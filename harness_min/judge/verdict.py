@@ -108,12 +108,22 @@ class KernelRow:
     local_bytes: int | None = None  # per thread: spilled registers, and arrays indexed at run time
 
 
+@dataclass
+class Culprit:
+    """The side that ended a run, and its own reason, which the verdict's may stand in for."""
+
+    name: str
+    reason: str
+    message: str
+
+
 class Refusal(Exception):
     """Ends judging with anything but a pass."""
 
     def __init__(self, reason: str, message: str, mismatch: Mismatch | None = None) -> None:
         super().__init__(message)
         self.reason, self.mismatch = reason, mismatch
+        self.culprit: Culprit | None = None
 
 
 @dataclass(repr=False)
@@ -142,6 +152,7 @@ class Verdict:
     log: str = ""  # the end of what the candidate printed
     repeat: str = ""
     seconds: float = 0.0
+    culprit: Culprit | None = None
 
     @property
     def status(self) -> str:
@@ -198,6 +209,7 @@ class Verdict:
         verdict.sides = [Timed(**side) for side in data.get("sides", [])]
         verdict.kernel_table = [KernelRow(**row) for row in data.get("kernel_table", [])]
         verdict.mismatch = Mismatch(**data["mismatch"]) if data.get("mismatch") else None
+        verdict.culprit = Culprit(**data["culprit"]) if data.get("culprit") else None
         return verdict
 
     def to_json(self) -> str:

@@ -49,7 +49,8 @@ class Verifier:
         problem = main.reference.problem
         if not self._compared and not self._allow_library:
             raise problem.broken("has only empty outputs at this size, so no kernel can be judged.")
-        self._require_kernel()
+        with blaming(self._sides[0]):
+            self._require_kernel()
         self._warn_if_weak()
         for number, shape in enumerate(problem.extra_shapes, 1):
             case = Case(number, Reference(problem.resized(shape), self._session.device, self._seed))

@@ -12,6 +12,7 @@ from harness_min.backends import devices
 from harness_min.judge.api import display_name
 from harness_min.judge.session import blaming
 from harness_min.judge.verdict import Refusal, Timed
+from harness_min.tuning import race
 
 RUNGS = ["cuda_1_scalar", "cuda_2_pair", "cuda_3_vector"]
 
@@ -32,11 +33,10 @@ def broken(monkeypatch, tmp_path):
                     if side.name in reasons:
                         raise Refusal(reasons[side.name], "Scripted (on purpose). Twice.")
         except Refusal as refusal:
-            return Verdict("bench", refusal.reason, str(refusal), problem)
+            return Verdict("bench", refusal.reason, str(refusal), problem, culprit=refusal.culprit)
         return Verdict("bench", "ok", "", problem, sides=sides)
 
-    monkeypatch.setattr(library, "bench", bench)
-    monkeypatch.setattr(library, "check", bench)
+    monkeypatch.setattr(race, "bench", bench)
     monkeypatch.setattr(library, "copy_bandwidth", lambda device: 2000.0)
     monkeypatch.setattr(devices, "choose", lambda wanted: torch.device("cpu"))
     monkeypatch.setattr(devices, "exclusive", contextlib.nullcontext)

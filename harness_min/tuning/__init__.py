@@ -1,0 +1,1 @@
+"""Compare many candidates, or many settings of one, in a single timed run."""
