@@ -41,6 +41,11 @@ def of_kernel(row: KernelRow, counters: Mapping[str, float], sms: int) -> tuple[
         return "unknown", "Nothing stands out without hardware counters."
     if dram >= 100 * AT_THE_ROOF:
         return "memory_roof", f"Memory is {dram:.0f}% busy: only moving fewer bytes will help."
+    if (tensor := counters.get("tensor_pct", 0)) >= 100 * AT_THE_ROOF:
+        return "compute_roof", (
+            f"The tensor cores are {tensor:.0f}% busy: little but fewer products will help. Such "
+            "a load can lower the clock, so compare clock_hz with the GPU's highest."
+        )
     if compute >= 100 * AT_THE_ROOF:
         return "compute_roof", f"The SMs are {compute:.0f}% busy: issue fewer instructions."
     if (occupancy := counters.get("occupancy_pct", 100)) < 25 and max(dram, compute) < 50:

@@ -22,6 +22,8 @@ COUNTERS = {
     "l2_pct": "lts__throughput.avg.pct_of_peak_sustained_elapsed",
     "l1_pct": "l1tex__throughput.avg.pct_of_peak_sustained_elapsed",
     "sm_pct": "sm__throughput.avg.pct_of_peak_sustained_elapsed",
+    "tensor_pct": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "clock_hz": "sm__cycles_elapsed.avg.per_second",
     "occupancy_pct": "sm__warps_active.avg.pct_of_peak_sustained_active",
     "dram_bytes_read": "dram__bytes_read.sum",
     "dram_bytes_written": "dram__bytes_write.sum",

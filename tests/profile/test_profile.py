@@ -6,6 +6,7 @@ import pytest
 
 from harness_min.backends.trace import short_name, summarise
 from harness_min.course.recorded import Recording
+from harness_min.judge.verdict import KernelRow
 from harness_min.profile import Profile, diagnosis, ncu, profile
 
 
@@ -69,6 +70,13 @@ def test_planted_bottlenecks_in_a_recorded_report_are_found():
         "busy": "compute_roof",
     }
     assert str(Profile.from_dict(json.loads(json.dumps(report.to_dict())))) == str(report)
+
+
+def test_busy_tensor_cores_are_not_told_to_issue_fewer_instructions():
+    row, busy = KernelRow("gemm", True, 1, 0.2), {"sm_pct": 92.0}
+    assert "fewer instructions" in diagnosis.of_kernel(row, busy | {"tensor_pct": 30.0}, 132)[1]
+    code, advice = diagnosis.of_kernel(row, busy | {"tensor_pct": 92.0}, 132)
+    assert code == "compute_roof" and "tensor cores are 92% busy" in advice
 
 
 def test_call_is_judged_by_the_nearer_roof():
