@@ -23,9 +23,11 @@ DEEP = [{"m": 131, "n": 136, "k": 328}, {"m": 5, "n": 7, "k": 327}]
 
 
 def launch(rung):
-    model, problem = runpy.run_path(str(rung))["ModelNew"](), Problem(rung.parent.name)
+    model, problem = runpy.run_path(str(rung))["ModelNew"], Problem(rung.parent.name)
     for shape in problem.extra_shapes + DEEP * rung.parent.name.endswith("gemm"):
-        model(*(x.cuda() for x in problem.resized(shape).module.get_inputs()))
+        sized = problem.resized(shape).module
+        inputs = [x.cuda() if torch.is_tensor(x) else x for x in sized.get_inputs()]
+        model(*sized.get_init_inputs()).cuda()(*inputs)
     torch.cuda.synchronize()
 
 

@@ -24,11 +24,15 @@ def cuda_rungs(*problems):
     return [r for r in RUNGS if r.parent.name in problems and r.name.startswith("cuda")]
 
 
-def load(rung):
+def model_class(rung):
     try:
-        return runpy.run_path(str(rung))["ModelNew"]()
+        return runpy.run_path(str(rung))["ModelNew"]
     except Unsupported as error:
         pytest.skip(str(error))
+
+
+def load(rung):
+    return model_class(rung)()
 
 
 def on_devices(*problems):
@@ -50,8 +54,8 @@ def layouts(x):
     return [x, shifted, torch.stack([x, x], dim=-1)[..., 0]]
 
 
-TENSOR_CORES = cuda_rungs("gemm")
-AMPERE, HOPPER = TENSOR_CORES[:6], TENSOR_CORES[6:]
+TENSOR_CORES = cuda_rungs("gemm", "flash_attention", "decoder_layer")
+AMPERE, HOPPER = cuda_rungs("gemm")[:6], cuda_rungs("gemm")[6:]
 # What each of Hopper's rungs adds, as it shows in PTX.
 HOPPER_ADDS = {
     "cuda_7_tma": "cp.async.bulk.tensor.2d.shared",
@@ -61,6 +65,7 @@ HOPPER_ADDS = {
     "cuda_11_multicast": ".multicast::cluster",
     "cuda_12_async_store": "cp.async.bulk.tensor.2d.global",
     "cuda_13_deferred_store": "setmaxnreg",
+    "cuda_14_split_k": "mapa.u64",
 }
 
 
@@ -71,7 +76,7 @@ def test_rung_passes_the_judge(rung, device):
         pytest.skip("Triton is not installed")
     # A worker would spend longer on its CUDA context than the trials take.
     in_process = device == "cuda" and rung.name.startswith("cuda")
-    verdict = check(rung.parent.name, load(rung) if in_process else rung, device=device)
+    verdict = check(rung.parent.name, model_class(rung) if in_process else rung, device=device)
     if device == "cpu" and rung in TENSOR_CORES:
         assert (verdict.status, verdict.reason) == ("unknown", "unsupported"), verdict
     else:
@@ -95,7 +100,7 @@ def test_each_hopper_rung_is_the_first_with_its_instruction_and_none_spills():
     assert [rung.stem for rung in HOPPER] == list(HOPPER_ADDS)
     before = ""
     for rung in HOPPER:
-        report = build("gemm", rung, targets=["sm_90"], overrides={"k": 99})
+        report = build("gemm", rung, targets=["sm_90"], overrides={"m": 16, "k": 99})
         assert report.status == "pass", report
         (built,) = report.builds
         assert built.fits and built.spill_bytes == 0, rung
