@@ -65,7 +65,7 @@ HOPPER_ADDS = {
     "cuda_11_multicast": ".multicast::cluster",
     "cuda_12_async_store": "cp.async.bulk.tensor.2d.global",
     "cuda_13_deferred_store": "setmaxnreg",
-    "cuda_14_split_k": "mapa.u64",
+    "cuda_14_split_k": "ld.shared::cluster",
 }
 
 

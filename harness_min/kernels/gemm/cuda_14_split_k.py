@@ -118,9 +118,20 @@ __device__ void sync_cluster() {
 
 // Read the same place in the shared memory of another block of the cluster.
 __device__ float4 read_from(int block, const float* place) {
-  const float4* theirs;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(theirs) : "l"(place), "r"(block));
-  return *theirs;
+  float4 x;
+  asm volatile(
+      "{.reg .b32 theirs; mapa.shared::cluster.u32 theirs, %4, %5;"
+      "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [theirs];}"
+      : "=f"(x.x), "=f"(x.y), "=f"(x.z), "=f"(x.w)
+      : "r"(shared_address(place)), "r"(block)
+      : "memory");
+  return x;
+}
+
+__device__ unsigned pair(float low, float high) {
+  unsigned both;
+  asm volatile("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  return both;
 }
 
 __global__ void __cluster_dims__(SPLIT) __launch_bounds__(THREADS)
@@ -172,27 +183,22 @@ __global__ void __cluster_dims__(SPLIT) __launch_bounds__(THREADS)
   // once.
   constexpr int ACROSS = COLS / 4, TEAM = SPLIT * THREADS, EACH = (ROWS * ACROSS - 1) / TEAM + 1;
   float4 totals[EACH] = {};
-  auto for_mine = [&](auto act) {
+  int first = part * THREADS + threadIdx.x, rows = min(ROWS, m - top);
 #pragma unroll
-    for (int i = 0, number = part * THREADS + threadIdx.x; i < EACH; ++i, number += TEAM) {
-      int row = number / ACROSS, col = number % ACROSS * 4;
-      if (row < min(ROWS, m - top) && left + col < n) act(totals[i], row, col);
-    }
-  };
-  for_mine([&](float4& total, int row, int col) {
+  for (int i = 0; i < EACH; ++i) {
+    unsigned number = first + i * TEAM, row = min(int(number / ACROSS), rows - 1);
 #pragma unroll
     for (int block = 0; block < SPLIT; ++block) {  // always in this order, so results repeat
-      float4 x = read_from(block, &shared.sums[row][col]);
-      total = {total.x + x.x, total.y + x.y, total.z + x.z, total.w + x.w};
+      float4 x = read_from(block, &shared.sums[row][number % ACROSS * 4]), y = totals[i];
+      totals[i] = {x.x + y.x, x.y + y.y, x.z + y.z, x.w + y.w};
     }
-  });
-  for_mine([&](float4 total, int row, int col) {
-    struct alignas(8) Four {
-      __nv_bfloat162 low, high;
-    };
-    *reinterpret_cast<Four*>(c + size_t(top + row) * n + left + col) = {
-        __floats2bfloat162_rn(total.x, total.y), __floats2bfloat162_rn(total.z, total.w)};
-  });
+  }
+#pragma unroll
+  for (int i = 0; i < EACH; ++i) {
+    unsigned number = first + i * TEAM, row = number / ACROSS, col = left + number % ACROSS * 4;
+    uint2 four = {pair(totals[i].x, totals[i].y), pair(totals[i].z, totals[i].w)};
+    if (row < rows && col < n) *reinterpret_cast<uint2*>(c + size_t(top + row) * n + col) = four;
+  }
   // No block may leave while another reads its sums. This publishes nothing, so it is relaxed.
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" : : : "memory");
 }
