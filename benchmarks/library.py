@@ -48,6 +48,7 @@ OTHER_SHAPES: dict[str, list[dict[str, int]]] = {
     "gemm": [
         {"m": 8192, "n": 8192, "k": 8192},
         {"m": 4099, "n": 4099, "k": 4099},
+        {"m": 640},
         *LLAMA_SHAPES,
     ],
     "sgemm": [{"m": 1024, "n": 1024, "k": 1024}],

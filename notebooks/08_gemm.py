@@ -47,6 +47,7 @@ import torch
 import harness_min
 from harness_min import cuda, kernels
 from harness_min.course import listing
+from harness_min.profile import profile
 
 
 def describe_chip() -> dict:
@@ -323,7 +324,7 @@ tenth = climb("tenth", "sgemm", files, lab.note("tenth_predicted", predicted))
 # %% [markdown] tags=["en"]
 # Adding zero gained {{ (tenth[0].ms / tenth[1].ms - 1) | f(".0%") }} where we predicted {{ (tenth_predicted[0] / tenth_predicted[1] - 1) | f(".0%") }}. So clashes matter, but cost much less than a whole turn each. Rungs 7, 8 and 9 gained {{ (tenth[1].ms / tenth[2].ms - 1) | f(".0%") }}, {{ (tenth[2].ms / tenth[3].ms - 1) | f(".0%") }} and {{ (tenth[3].ms / tenth[4].ms - 1) | f(".0%") }}, and we stand at {{ tenth[4].share | f(".2f") }} of cuBLAS.
 #
-# Now look at the control: {{ tenth[5].share | f(".2f") }}. A change with no idea in it costs more than any of the last four ideas gained, because it makes the compiler assign registers and order instructions afresh. These rungs are the best of more than a hundred variants, timed on this model of GPU with this compiler, and another compiler may rank them differently.[^compiler] Near the roof, arithmetic says what to try and a sweep picks the winner. That is good work for an agent, as long as you do not believe its story of *why* a 3% gain came.
+# Now look at the control: {{ tenth[5].share | f(".2f") }}. A change with no idea in it costs more than any of the last four ideas gained, because it makes the compiler assign registers and order instructions afresh. These rungs are the best of more than a hundred variants, timed on this model of GPU with this compiler, and another compiler may rank them differently.[^compiler] Near the roof, arithmetic says what to try and a [sweep](../guide/harness.md#sweeps) picks the winner. That is good work for an agent, as long as you do not believe its story of *why* a 3% gain came.
 #
 # [^compiler]: They were chosen with NVRTC 13.0. Built with 13.2 and timed on the same H200, rung 8 fell behind rung 7, and rung 9 only drew level with it.
 #
@@ -506,13 +507,41 @@ predicted = [
     cublas_ms - store_ms / 2,
 ]
 if chip["capability"] == 90:
-    hopper = climb("hopper", "gemm", gemm[6:], predicted)
+    hopper = climb("hopper", "gemm", gemm[6:13], predicted)
     assert hopper[5]["ms"] < hopper[0]["ms"]
 
 # %% [markdown] tags=["en"]
 # TMA alone gains {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }}x. After it, two rungs do nearly all the work: `wgmma` gains {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }}x, and the store {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }}x. Deferring the store adds {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}, and we end at {{ hopper[6].share | f(".2f") }} of cuBLAS. By themselves, specialisation ({{ (hopper[1].ms / hopper[2].ms) | f(".2f") }}x) and multicast ({{ (hopper[3].ms / hopper[4].ms) | f(".2f") }}x) gain nothing at this size, and persistence ({{ (hopper[2].ms / hopper[3].ms) | f(".2f") }}x) little. Multicast never did pay here, and the top rung drops it.
 #
 # But the store can only overlap the next tile if the block *has* a next tile, with a fetcher already at work on it. An agent that drops every change that is not faster at once would discard rung 9, and this path to rung 12 with it. Let it keep a neutral step when it can name the step that will pay.
+#
+# ### Knowing when to stop
+#
+# At its highest clock of {{ chip.ghz | f(".2f") }} GHz, this GPU's tensor cores could do {{ (chip.sms * 4096 * chip.ghz / 1000) | f(",.0f") }} TFLOP/s, and we have {{ hopper[6].tflops | f(".0f") }}. That looks like room for more rungs. Before you send an agent after it, profile.
+
+# %% [markdown] tags=["zh"]
+# 单是换用 TMA 就带来 {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }} 倍。此后的收益几乎全来自两级：`wgmma` 带来 {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }} 倍，异步写回带来 {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }} 倍。推迟写回再提升 {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ hopper[6].share | f(".2f") }} 倍。单独来看，线程束特化（{{ (hopper[1].ms / hopper[2].ms) | f(".2f") }} 倍）和多播（{{ (hopper[3].ms / hopper[4].ms) | f(".2f") }} 倍）在这个规模下没有收益，持久化（{{ (hopper[2].ms / hopper[3].ms) | f(".2f") }} 倍）也很有限。多播在这里始终没有带来好处，最高一级干脆去掉了它。
+#
+# 可是，写回要想与下一个分块重叠，线程块首先得*有*下一个分块，而且已经有人在为它取数。如果智能体把不能立刻提速的改动一律丢掉，第 9 级就会被丢掉，通往第 12 级的这条路也就断了。只要它说得出哪一步会兑现收益，就应该允许它保留不赚不赔的一步。
+#
+# ### 什么时候该收手
+#
+# 按最高频率 {{ chip.ghz | f(".2f") }} GHz 计算，这块 GPU 的 Tensor Core 能达到 {{ (chip.sms * 4096 * chip.ghz / 1000) | f(",.0f") }} TFLOP/s，而我们只有 {{ hopper[6].tflops | f(".0f") }}。看起来还能再爬几级。不过，在派智能体去追之前，先做一次性能分析。
+
+
+# %%
+def counters() -> dict:
+    report = profile("gemm", gemm[12], overrides={"extra_shapes": []})
+    assert report.verdict.passed, report
+    return report.findings[0].counters  # none, where Nsight Compute may not run
+
+
+if chip["capability"] == 90 and (busy := lab.measure("busy", counters)):
+    print(f"tensor cores {busy['tensor_pct']:.0f}% busy, at {busy['clock_hz'] / 1e9:.2f} GHz")
+    print(f"L2 {busy['l2_pct']:.0f}% busy, and memory {busy['dram_pct']:.0f}%")
+
+# %% [markdown] tags=["en"]
+# The tensor cores are {{ busy.tensor_pct | f(".0f") }}% busy, and that counts the few SMs that get no tile. What is missing is the clock: under this load the GPU runs at {{ (busy.clock_hz / 1e9) | f(".2f") }} GHz, most likely for want of power. Hiding another wait cannot help with that. We tried fetching TMA's descriptions early, a faster last store, cache hints and other orders of the tiles, and none gained more than the noise.
 #
 # ## The same in Triton
 #
@@ -521,9 +550,7 @@ if chip["capability"] == 90:
 # [^amd]: The tests compile these rungs for AMD's gfx942. They have not been run there.
 
 # %% [markdown] tags=["zh"]
-# 单是换用 TMA 就带来 {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }} 倍。此后的收益几乎全来自两级：`wgmma` 带来 {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }} 倍，异步写回带来 {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }} 倍。推迟写回再提升 {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ hopper[6].share | f(".2f") }} 倍。单独来看，线程束特化（{{ (hopper[1].ms / hopper[2].ms) | f(".2f") }} 倍）和多播（{{ (hopper[3].ms / hopper[4].ms) | f(".2f") }} 倍）在这个规模下没有收益，持久化（{{ (hopper[2].ms / hopper[3].ms) | f(".2f") }} 倍）也很有限。多播在这里始终没有带来好处，最高一级干脆去掉了它。
-#
-# 可是，写回要想与下一个分块重叠，线程块首先得*有*下一个分块，而且已经有人在为它取数。如果智能体把不能立刻提速的改动一律丢掉，第 9 级就会被丢掉，通往第 12 级的这条路也就断了。只要它说得出哪一步会兑现收益，就应该允许它保留不赚不赔的一步。
+# Tensor Core 的利用率已经有 {{ busy.tensor_pct | f(".0f") }}%，这还算上了少数分不到分块的 SM。差的其实是频率：在这种负载下，GPU 只跑到 {{ (busy.clock_hz / 1e9) | f(".2f") }} GHz，多半是受限于功耗。再多掩盖一次等待也无济于事。我们试过预取 TMA 的描述符、加快最后一次写回、缓存提示和别的分块顺序，收益都没有超出噪声。
 #
 # ## 用 Triton 再写一遍
 #
@@ -594,14 +621,39 @@ if triton_runs:
     climb("wide", "gemm", in_triton[:2], predicted, m=m, n=n)
 
 # %% [markdown] tags=["en"]
-# The same few lines now gain {{ (wide[0].ms / wide[1].ms) | f(".2f") }}x: in row order, this GEMM is memory-bound. A measurement speaks for its own shape. The [results page](../guide/results.md) has more of them, including those where we lose.
+# The same few lines now gain {{ (wide[0].ms / wide[1].ms) | f(".2f") }}x: in row order, this GEMM is memory-bound. A measurement speaks for its own shape.
+#
+# ### Too few tiles
+#
+# When a model generates text, it multiplies a few rows by a whole matrix of weights. Take Llama 3 8B's last product for 16 tokens: m = 16, n = 4,096 and k = 14,336. That is 16 tiles, so rung 13 uses 16 SMs, and each multiplies mostly padding, at 1,024 cycles a step. The floor is now one read of B, which needs every SM to be fetching.
+#
+# Rung 14 makes the tiles smaller, and gives each to a cluster of blocks. Each block sums a part of $k$, which is called **split-K**, and they add up their parts through one another's shared memory. A few lines of Python choose the tile and the split from the shape, and leave large products to rung 13.
+
+# %% [markdown] tags=["zh"]
+# 同样几行代码，这回带来 {{ (wide[0].ms / wide[1].ms) | f(".2f") }} 倍的加速：逐行编号时，这个 GEMM 是访存受限的。一次测量只能为它自己的形状作证。
+#
+# ### 分块太少
+#
+# 模型生成文本时，是拿寥寥几行去乘一整个权重矩阵。以 Llama 3 8B 一层里的最后一个矩阵乘法为例，16 个 token 时 m = 16、n = 4,096、k = 14,336。一共只有 16 个分块，第 13 级只用得上 16 个 SM，每步 1,024 个周期，乘的还大多是填充。这时的耗时下限是把 B 读一遍，而要达到它，每个 SM 都得在取数。
+#
+# 第 14 级把分块缩小，每个分块交给一个 cluster。其中每个线程块累加 $k$ 的一段，这叫 **split-K**；各段的部分和通过彼此的共享内存相加。分块多大、分成几段，由几行 Python 按形状决定；规模大的乘法仍然交给第 13 级。
+
+# %%
+k = 14336
+predicted = [k / 64 * 1024 / chip["ghz"] / 1e6, bytes_ms(k * N * 2)]
+if chip["capability"] == 90:
+    thin = climb("thin", "gemm", gemm[12:], predicted, m=16, k=k)
+    assert thin[1]["ms"] < thin[0]["ms"] / 2
+
+# %% [markdown] tags=["en"]
+# That gains {{ (thin[0].ms / thin[1].ms) | f(".1f") }}x, and reaches {{ thin[1].share | f(".2f") }} of cuBLAS. Both fall short of the floor, since in a call of {{ (1000 * thin[1].ms) | f(".0f") }} µs the launch and the first fetch count. This is what a library really is: many kernels, and a rule for choosing among them. The [results page](../guide/results.md) has eight of Llama's shapes, and others where we lose.
 #
 # ## Keep the sums in fp32
 #
 # One shortcut remains, and an agent may well find it. Accumulators of 16 bits take half the registers, and on some GPUs the tensor cores run faster with them. Here is what it costs to round the sum to bf16 after each step.
 
 # %% [markdown] tags=["zh"]
-# 同样几行代码，这回带来 {{ (wide[0].ms / wide[1].ms) | f(".2f") }} 倍的加速：逐行编号时，这个 GEMM 是访存受限的。一次测量只能为它自己的形状作证。[实测结果](../guide/results.md)页面列出了更多形状，包括我们落后的那些。
+# 这一步带来 {{ (thin[0].ms / thin[1].ms) | f(".1f") }} 倍的加速，达到 cuBLAS 的 {{ thin[1].share | f(".2f") }} 倍。两者都没到下限，因为整次调用只有 {{ (1000 * thin[1].ms) | f(".0f") }} µs，启动和首次取数的时间已经不能忽略。所谓库，其实就是许多个 kernel，加上一条挑选的规则。[实测结果](../guide/results.md)页面列出了 Llama 的八种形状，也列出了我们落后的那些。
 #
 # ## 累加务必用 fp32
 #
@@ -650,7 +702,7 @@ assert narrow_sum > 5 * wide_sum
 #     8 × 8. Both make 64 products at each position along $k$, but the square reads 16 values for them and the row 65. For a given area, a square has the shortest sides.
 #
 # ??? question "With tiles of 128 × 256 on 132 SMs, why is a result of 1024 × 1024 slow?"
-#     It has only 8 × 4 = 32 tiles, so 100 SMs have nothing to do. Use smaller tiles, though each loads more for its products. If $k$ is long, several blocks can also share a tile, each summing a part of $k$, which is called split-K.
+#     It has only 8 × 4 = 32 tiles, so 100 SMs have nothing to do. Use smaller tiles, though each loads more for its products. If $k$ is long, split it among several blocks too.
 #
 # ??? question "An agent offers `wgmma` and multicast to speed up a bf16 product with m = 8 and n = k = 8192. Will they?"
 #     No. Each 2-byte element of B feeds 8 products, which is 8 FLOPs a byte, far below the ridge. The time is that of reading B once. What matters is enough blocks and enough bytes in flight.
@@ -690,7 +742,7 @@ assert narrow_sum > 5 * wide_sum
 #     8 × 8。沿 $k$ 每前进一格，两者都做 64 次乘加，但方块只需读 16 个数，长条要读 65 个。面积一定时，正方形的边长之和最小。
 #
 # ??? question "分块为 128 × 256，GPU 有 132 个 SM。为什么结果是 1024 × 1024 时很慢？"
-#     一共只有 8 × 4 = 32 个分块，100 个 SM 无事可做。可以改用小分块，代价是每次乘加分摊的读取变多。如果 $k$ 很长，还可以让几个线程块合算一个分块，各自累加 $k$ 的一段，这叫 split-K。
+#     一共只有 8 × 4 = 32 个分块，100 个 SM 无事可做。可以改用小分块，代价是每次乘加分摊的读取变多。如果 $k$ 很长，还可以用 split-K 把它分给几个线程块。
 #
 # ??? question "对于 m = 8、n = k = 8192 的 bf16 矩阵乘，智能体提议用 `wgmma` 和多播来加速。会有效吗？"
 #     不会。B 的每个元素占 2 字节，只参与 8 次乘加，算术强度是每字节 8 个 FLOP，远低于拐点。耗时就是把 B 读一遍的时间，要紧的是线程块够不够多、在途字节够不够多。

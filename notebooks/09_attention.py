@@ -1,14 +1,14 @@
 # %% [markdown] tags=["en"]
 # # Attention and MoE
 #
-# In attention, every token is compared with every other. For four prompts of 4,096 tokens and 32 heads, that makes {{ naive.gigabytes | f(".1f") }} GB of scores. Merely writing them out and reading them back would take an {{ gpu }} {{ naive.ms | f(".1f") }} ms. Yet the last kernel of this chapter's ladder does the whole job in {{ attention[3].ms | f(".2f") }} ms. **How do you compute with a matrix that you never store?**
+# In attention, every token is compared with every other. For four prompts of 4,096 tokens and 32 heads, that makes {{ naive.gigabytes | f(".1f") }} GB of scores. Merely writing them out and reading them back would take an {{ gpu }} {{ naive.ms | f(".1f") }} ms. Yet this chapter's best kernel does the whole job in {{ in_cuda.candidate_ms | f(".2f") }} ms. **How do you compute with a matrix that you never store?**
 #
 # By putting the last two chapters into one kernel: the online softmax of [chapter 7](07_fusion.md) between two of [chapter 8](08_gemm.md)'s tiled products. A mixture of experts then bends the GEMM another way, with shapes that are known only at run time. At the end we put our kernels into a real layer, and find out what all the work was worth.
 
 # %% [markdown] tags=["zh"]
 # # 注意力与 MoE
 #
-# 注意力要把每个 token 和其他所有 token 比较一遍。4 条长度为 4,096 的序列、32 个头，光是分数就有 {{ naive.gigabytes | f(".1f") }} GB；在 {{ gpu }} 上，仅仅把它们写出去再读回来就要 {{ naive.ms | f(".1f") }} ms。可是本章阶梯的最高一级，只用 {{ attention[3].ms | f(".2f") }} ms 就算完了整个注意力。**一个从不存下来的矩阵，要怎么参与计算？**
+# 注意力要把每个 token 和其他所有 token 比较一遍。4 条长度为 4,096 的序列、32 个头，光是分数就有 {{ naive.gigabytes | f(".1f") }} GB；在 {{ gpu }} 上，仅仅把它们写出去再读回来就要 {{ naive.ms | f(".1f") }} ms。可是本章最快的 kernel，只用 {{ in_cuda.candidate_ms | f(".2f") }} ms 就算完了整个注意力。**一个从不存下来的矩阵，要怎么参与计算？**
 #
 # 办法是把前两章装进同一个 kernel：两次[第 8 章](08_gemm.md)的分块矩阵乘法，中间夹一个[第 7 章](07_fusion.md)的在线 softmax。混合专家则是 GEMM 的另一种变形，它的形状要到运行时才知道。最后，我们把这些 kernel 换进一个真实的模型层，看看这番功夫到底值多少。
 
@@ -48,6 +48,7 @@ from functools import partial
 
 import matplotlib.pyplot as plt
 import torch
+from IPython.display import display
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -58,8 +59,13 @@ from harness_min.course.listing import Listing
 
 def describe_chip() -> dict[str, float]:
     roofs = harness_min.roofs()
-    memory = torch.cuda.get_device_properties(lab.device).total_memory
-    return {"gbs": roofs.bandwidth_gbs, "tflops": roofs.tflops["bf16"], "gigabytes": memory / 1e9}
+    gpu = torch.cuda.get_device_properties(lab.device)
+    return {
+        "gbs": roofs.bandwidth_gbs,
+        "tflops": roofs.tflops["bf16"],
+        "gigabytes": gpu.total_memory / 1e9,
+        "hopper": gpu.major == 9,
+    }
 
 
 def moving(count: float) -> float:
@@ -130,7 +136,7 @@ def excerpt(rung: str, first: str, last: str) -> Listing:
     text = (kernels.ROOT / rung).read_text()
     start = text.rindex("\n", 0, text.index(first)) + 1
     end = text.index("\n", text.index(last, start))
-    return Listing(textwrap.dedent(text[start:end]), "python")
+    return Listing(textwrap.dedent(text[start:end]), "cuda" if "/cuda" in rung else "python")
 
 
 excerpt("flash_attention/triton_1_online.py", "peak = tl.full", "tl.store")
@@ -229,7 +235,7 @@ MAIN_SHAPE = {"extra_shapes": []}  # the library's tests try the awkward ones, e
 
 def climb(name: str, problem: str, predicted: list[float], rivals: dict, **sizes: int) -> list:
     """Judge and time a ladder in one run, and plot each rung beside its prediction."""
-    ladder = kernels.ladder(problem)
+    ladder = [file for file in kernels.ladder(problem) if file.name.startswith("triton")]
 
     def bench() -> dict:
         init = Problem(problem).module.get_init_inputs()
@@ -281,9 +287,48 @@ assert attention[1]["ms"] < attention[0]["ms"]
 #
 # For the overlap we predicted {{ (attention_predicted[2] / attention_predicted[3]) | f(".1f") }}x and got {{ (attention[2].ms / attention[3].ms) | f(".2f") }}x, and the chart shows that we were wrong at both ends. The third rung is *faster* than a pure chain, probably because its eight warps work as two groups of four, which can already be at different links. And the fourth is far from a perfect overlap, and indeed nothing makes its two programs take turns. No overlap and perfect overlap are two bounds, and real kernels lie between them.[^lag]
 #
-# The top rung reaches {{ attention[3].tflops | f(".0f") }} TFLOP/s, counting only the visible pairs. That is {{ (attention[4].ms / attention[3].ms) | f(".2f") }} times the speed of FlashAttention-2, but only {{ (attention[5].ms / attention[3].ms) | f(".2f") }} times that of PyTorch's own choice, which on this GPU is NVIDIA's cuDNN. Both are "SDPA". When an agent reports that it beat SDPA, ask which one.
+# The fourth rung reaches {{ attention[3].tflops | f(".0f") }} TFLOP/s, counting only the visible pairs. That is {{ (attention[4].ms / attention[3].ms) | f(".2f") }} times the speed of FlashAttention-2, but only {{ (attention[5].ms / attention[3].ms) | f(".2f") }} times that of PyTorch's own choice, which on this GPU is NVIDIA's cuDNN. Both are "SDPA". When an agent reports that it beat SDPA, ask which one.
 #
 # [^lag]: We also tried overlapping within one program, by putting off each tile's $PV$ until the next tile's softmax. The compiler did interleave the two, and it was no faster than this rung. Triton 3.6 failed to compile our loop with `warp_specialize=True`, which would give warps separate roles.
+#
+# ### Past cuDNN, in CUDA
+#
+# Triton chooses who waits for whom. With chapter 8's Hopper parts we can choose it ourselves: one warp fetches, and two warpgroups take 64 queries each. The weights leave the softmax in just the registers from which `wgmma` reads its first operand, so they never touch shared memory. Here is the whole step.
+
+# %% [markdown] tags=["zh"]
+# 跳过分块带来 {{ (attention[0].ms / attention[1].ms) | f(".1f") }} 倍加速，而数分块得到的预测是 {{ (attention_predicted[0] / attention_predicted[1]) | f(".1f") }} 倍。这一级还顺带省掉了大部分掩码运算，我们的表里没有算它。描述符又带来 {{ (attention[1].ms / attention[2].ms - 1) | f(".0%") }} 的提升。
+#
+# 重叠这一级，预测是 {{ (attention_predicted[2] / attention_predicted[3]) | f(".1f") }} 倍，实测只有 {{ (attention[2].ms / attention[3].ms) | f(".2f") }} 倍。从图上看，我们两头都估错了。第三级比纯粹的串行要*快*，原因多半是它的八个线程束分成两组，每组四个，两组本来就可以处在不同的环节。第四级又远远没有做到完全重叠，毕竟没有任何机制让两个 program 恰好轮流。毫不重叠和完全重叠只是两条界线，真实的 kernel 落在中间。[^lag]
+#
+# 只统计可见的那一半分数，第四级达到 {{ attention[3].tflops | f(".0f") }} TFLOP/s。它的速度是 FlashAttention-2 的 {{ (attention[4].ms / attention[3].ms) | f(".2f") }} 倍，却只有 PyTorch 默认后端的 {{ (attention[5].ms / attention[3].ms) | f(".2f") }} 倍；在这块 GPU 上，默认后端是 NVIDIA 的 cuDNN。两者都叫“SDPA”。智能体报告“超过了 SDPA”时，要问一句是哪一个。
+#
+# [^lag]: 我们还试过在一个 program 内部重叠：把每个分块的 $PV$ 推迟到下一个分块做 softmax 的时候。编译器确实把两者交错排开了，但并不比这一级快。至于让线程束各司其职的 `warp_specialize=True`，Triton 3.6 没能用它编译出我们的循环。
+#
+# ### 用 CUDA 超过 cuDNN
+#
+# 在 Triton 里，谁等谁由编译器决定。有了第 8 章的那套 Hopper 零件，我们可以自己安排：一个线程束取数，两个 warpgroup 各管 64 个 query。softmax 算出的权重，在寄存器里的排布恰好就是 `wgmma` 第一个操作数所要求的，所以完全不必经过共享内存。下面就是完整的一步。
+
+# %%
+IN_CUDA = "flash_attention/cuda_1_hopper.py"
+excerpt(IN_CUDA, "for (int step = 1;", "scale_rows(out")
+
+# %% [markdown] tags=["en"]
+# `start` begins two products: this step's scores, and the *last* step's weights times their values. It waits only for the first, so a softmax always has a product running beside it. The last line skips the shrinking unless some row's peak has moved, and the peak moves only when a score exceeds it by 8 powers of 2. Any number near the maximum keeps the exponentials in range, so this is still exact. And the blocks are persistent: one tile of queries' last product starts together with the next one's first.
+
+# %% [markdown] tags=["zh"]
+# `start` 一次发起两个矩阵乘法：这一步的分数，以及*上一步*的权重乘 value。它只等前一个算完，所以做 softmax 的时候，旁边总有一个乘法在跑。最后一行的意思是，只要没有哪一行的 `peak` 变过，就跳过缩放；而只有当某个分数比 `peak` 高出 8（以 2 为底）时，`peak` 才会更新。减去的数只要离最大值不远，指数就不会越界，所以结果依然是精确的。此外，线程块是持久化的：一块 query 的最后一次乘法，与下一块的第一次乘法一同发起。
+
+# %%
+if chip["hopper"]:
+    rival = "flash_attention/triton_4_overlap.py"
+    verdict = lab.bench("in_cuda", "flash_attention", IN_CUDA, against=rival, overrides=MAIN_SHAPE)
+    assert verdict.passed and verdict.candidate_ms < verdict.side("rival").ms, verdict
+    display(verdict)
+
+# %% [markdown] tags=["en"]
+# That is {{ (in_cuda.sides[1].ms / in_cuda.candidate_ms) | f(".2f") }} times the speed of our Triton kernel, and {{ in_cuda.speedup | f(".2f") }} times cuDNN's. At {{ (in_cuda.flops / in_cuda.candidate_ms / 1e9) | f(".0f") }} TFLOP/s, the softmax is nearly hidden.
+#
+# The kernel was made in a [workspace](../guide/workspace.md), and you can [step through the run](../guide/replay.md), guessing each result before you see it. Two of its steps are worth knowing. Making the warpgroups take turns, the idea that the last section seemed to call for, gained nothing by itself. And the first CUDA version was refused although its source was right: the compiler had put two live values in the same registers. No review of the code would have found that.
 #
 # ## A mixture of experts
 #
@@ -298,13 +343,9 @@ assert attention[1]["ms"] < attention[0]["ms"]
 # The host never learns how long the queues are. It launches enough programs for the worst case, and each works out from the counts which tile is its own.
 
 # %% [markdown] tags=["zh"]
-# 跳过分块带来 {{ (attention[0].ms / attention[1].ms) | f(".1f") }} 倍加速，而数分块得到的预测是 {{ (attention_predicted[0] / attention_predicted[1]) | f(".1f") }} 倍。这一级还顺带省掉了大部分掩码运算，我们的表里没有算它。描述符又带来 {{ (attention[1].ms / attention[2].ms - 1) | f(".0%") }} 的提升。
+# 它的速度是我们 Triton kernel 的 {{ (in_cuda.sides[1].ms / in_cuda.candidate_ms) | f(".2f") }} 倍，是 cuDNN 的 {{ in_cuda.speedup | f(".2f") }} 倍。算力达到 {{ (in_cuda.flops / in_cuda.candidate_ms / 1e9) | f(".0f") }} TFLOP/s，softmax 的时间几乎全被掩盖了。
 #
-# 重叠这一级，预测是 {{ (attention_predicted[2] / attention_predicted[3]) | f(".1f") }} 倍，实测只有 {{ (attention[2].ms / attention[3].ms) | f(".2f") }} 倍。从图上看，我们两头都估错了。第三级比纯粹的串行要*快*，原因多半是它的八个线程束分成两组，每组四个，两组本来就可以处在不同的环节。第四级又远远没有做到完全重叠，毕竟没有任何机制让两个 program 恰好轮流。毫不重叠和完全重叠只是两条界线，真实的 kernel 落在中间。[^lag]
-#
-# 只统计可见的那一半分数，最高一级达到 {{ attention[3].tflops | f(".0f") }} TFLOP/s。它的速度是 FlashAttention-2 的 {{ (attention[4].ms / attention[3].ms) | f(".2f") }} 倍，却只有 PyTorch 默认后端的 {{ (attention[5].ms / attention[3].ms) | f(".2f") }} 倍；在这块 GPU 上，默认后端是 NVIDIA 的 cuDNN。两者都叫“SDPA”。智能体报告“超过了 SDPA”时，要问一句是哪一个。
-#
-# [^lag]: 我们还试过在一个 program 内部重叠：把每个分块的 $PV$ 推迟到下一个分块做 softmax 的时候。编译器确实把两者交错排开了，但并不比这一级快。至于让线程束各司其职的 `warp_specialize=True`，Triton 3.6 没能用它编译出我们的循环。
+# 这个 kernel 是在一个[工作区](../guide/workspace.md)里调出来的，你可以[逐步回放整个过程](../guide/replay.md)，每一步先猜结果再看答案。其中有两步值得一提。让两个 warpgroup 轮流使用 Tensor Core，看起来正是上一节所缺的，单独加上却毫无收益。而第一个 CUDA 版本的源码没有错，却被评测器拒绝了：编译器把两组还要用的值放进了同一批寄存器。这种问题，再怎么审查代码也发现不了。
 #
 # ## 混合专家
 #
@@ -408,12 +449,12 @@ assert step[2]["ms"] < prompt[2]["ms"]
 excerpt("decoder_layer/triton_1_library.py", "self.rmsnorm = ", ".view(shape)")
 
 # %% [markdown] tags=["en"]
-# `kernels.load` gives the top rung of a ladder as a module. The reference has the same `forward`, with PyTorch's operations in those six places.
+# `kernels.load` gives the top rung of an operator's Triton ladder as a module. The reference has the same `forward`, with PyTorch's operations in those six places.
 #
 # Each kernel has passed the judge alone, but that says nothing of the joints: attention now gets transposed views, and every kernel gets the last one's rounding errors. So we judge the whole, on the CPU at a small size if there is no GPU.
 
 # %% [markdown] tags=["zh"]
-# `kernels.load` 把一架阶梯的最高一级作为模块返回。参考实现的 `forward` 与此完全相同，只是这六处用的是 PyTorch 的算子。
+# `kernels.load` 把某个算子的 Triton 阶梯的最高一级作为模块返回。参考实现的 `forward` 与此完全相同，只是这六处用的是 PyTorch 的算子。
 #
 # 每个 kernel 都单独通过了评测，但这不能说明衔接处没有问题：注意力现在拿到的是转置后的视图，每个 kernel 还要接收上一个的舍入误差。所以要把整层再评测一遍；没有 GPU 时，就在 CPU 上用小规模来做。
 
@@ -492,15 +533,16 @@ amdahl = lab.note("amdahl", 1 / sum(after.values()))
 print(f"predicted for the layer: {amdahl:.2f}x")
 
 # %% [markdown] tags=["en"]
-# Our RoPE is {{ profile.rope.speedup | f(".0f") }} times as fast as eager's string of fp32 temporaries, and yet the law promises the layer only {{ amdahl | f(".2f") }}x. The products are {{ profile.gemm.share | f(".0%") }} of the time, and cuBLAS was already at the roof. Even if everything else took no time, we would gain {{ (1 / profile.gemm.share) | f(".2f") }}x. Now we time the layer, against eager and against `torch.compile`.
+# Our RoPE is {{ profile.rope.speedup | f(".0f") }} times as fast as eager's string of fp32 temporaries, and yet the law promises the layer only {{ amdahl | f(".2f") }}x. The products are {{ profile.gemm.share | f(".0%") }} of the time, and cuBLAS was already at the roof. Even if everything else took no time, we would gain {{ (1 / profile.gemm.share) | f(".2f") }}x. Now we time the layer, against eager and against `torch.compile`. On Hopper we add a version in CUDA, which goes beyond swapping one operation at a time. It has the attention above, and does RoPE, SwiGLU and both sums in the epilogues of chapter 8's rung 13.
 
 # %% [markdown] tags=["zh"]
-# eager 的 RoPE 要产生一连串 fp32 临时张量，我们的速度是它的 {{ profile.rope.speedup | f(".0f") }} 倍；可是按 Amdahl 定律，整层只能快到 {{ amdahl | f(".2f") }} 倍。矩阵乘法占了 {{ profile.gemm.share | f(".0%") }} 的时间，而 cuBLAS 早已贴着硬件上限。就算其余部分完全不花时间，也只有 {{ (1 / profile.gemm.share) | f(".2f") }} 倍。现在给整层计时，与 eager 和 `torch.compile` 比较。
+# eager 的 RoPE 要产生一连串 fp32 临时张量，我们的速度是它的 {{ profile.rope.speedup | f(".0f") }} 倍；可是按 Amdahl 定律，整层只能快到 {{ amdahl | f(".2f") }} 倍。矩阵乘法占了 {{ profile.gemm.share | f(".0%") }} 的时间，而 cuBLAS 早已贴着硬件上限。就算其余部分完全不花时间，也只有 {{ (1 / profile.gemm.share) | f(".2f") }} 倍。现在给整层计时，与 eager 和 `torch.compile` 比较。在 Hopper 上再加一个 CUDA 版本，它不再是逐个替换算子：注意力用上面的 CUDA kernel，RoPE、SwiGLU 和两次残差相加则都放进第 8 章第 13 级的尾声里。
 
 
 # %%
 def bench_layer() -> dict:
-    options = {"torch_compile": True, "overrides": MAIN_SHAPE}
+    fused = ["decoder_layer/cuda_1_epilogues.py"] * chip["hopper"]
+    options = {"torch_compile": True, "against": fused, "overrides": MAIN_SHAPE}
     return harness_min.bench("decoder_layer", candidate, **options).to_dict()
 
 
@@ -508,25 +550,26 @@ verdict = Verdict.from_dict(lab.measure("layer_verdict", bench_layer))
 assert verdict.passed, verdict
 layer = lab.note("layer", {side.role: side.ms for side in verdict.sides})
 
-_, axes = plt.subplots(figsize=(6, 3.4), layout="constrained")
+_, axes = plt.subplots(figsize=(6, 3.8), layout="constrained")
 ends = torch.zeros(2)
 for name, row in profile.items():
     widths = layer["reference"] * torch.tensor([row["share"], after[name]])
-    axes.barh(["eager", "ours, predicted"], widths, left=ends, height=0.6, label=name)
+    axes.barh(["eager", "Triton, predicted"], widths, left=ends, height=0.6, label=name)
     ends += widths
-measured = [layer["candidate"], layer["compiled"]]
-axes.barh(["ours, measured", "torch.compile"], measured, height=0.6, fill=False, edgecolor="C5")
-for row, ms in enumerate([*ends.tolist(), *measured]):
+names = {"candidate": "Triton, measured", "compiled": "torch.compile", "rival": "CUDA, fused"}
+measured = {name: layer[role] for role, name in names.items() if role in layer}
+axes.barh([*measured], [*measured.values()], height=0.6, fill=False, edgecolor="C5")
+for row, ms in enumerate([*ends.tolist(), *measured.values()]):
     axes.annotate(f"{ms:.2f}", (ms, row), (6, 0), textcoords="offset points", va="center")
 axes.set(title=f"decoder_layer, {lab.source}", xlabel="milliseconds")
-axes.set(xlim=(0, 1.15 * max(*layer.values(), *ends.tolist())), ylim=(3.5, -0.5))
+axes.set(xlim=(0, 1.15 * max(*layer.values(), *ends.tolist())), ylim=(len(measured) + 1.5, -0.5))
 axes.figure.legend(loc="outside lower center", ncols=3)
 plt.show()
 
 # %% [markdown] tags=["en"]
 # We predicted {{ amdahl | f(".2f") }}x and measured {{ (layer.reference / layer.candidate) | f(".2f") }}x, with every kernel in the layer our own. `torch.compile` gains {{ (layer.reference / layer.compiled) | f(".2f") }}x from one line of code. It fuses the same memory-bound operations, and leaves the products to cuBLAS and attention to cuDNN.
 #
-# That is the honest worth of three chapters on a standard layer: about what the compiler gives. Your own kernels pay where no library has gone, as with a new kind of attention, or a fusion across a product like the MoE's. [Chapter 10](10_compiler.md) looks at what the compiler writes, and where it can be beaten.
+# So swapping kernels one for one earns about what the compiler gives. The fused version is {{ (layer.compiled / layer.rival) | f(".2f") }} times as fast as the compiled one, since it does what a call to cuBLAS cannot: it works on a product's results before they reach memory. That is the honest worth of three chapters on a standard layer. Your own kernels pay more where no library has gone, as with a new kind of attention, or a grouped product like the MoE's. [Chapter 10](10_compiler.md) looks at what the compiler writes, and where it can be beaten.
 #
 # !!! tip "The habit to keep"
 #     Profile the model before you hand an agent a kernel. Ask for the operation with the most time to lose, name the strongest baseline and the shapes that you really run, and work out with Amdahl's law what success would be worth.
@@ -569,7 +612,7 @@ plt.show()
 # %% [markdown] tags=["zh"]
 # 预测是 {{ amdahl | f(".2f") }} 倍，实测是 {{ (layer.reference / layer.candidate) | f(".2f") }} 倍，而且这一层里的每个 kernel 都是我们自己的。`torch.compile` 只用一行代码就得到 {{ (layer.reference / layer.compiled) | f(".2f") }} 倍：它融合的是同样那些访存受限的算子，矩阵乘法留给 cuBLAS，注意力留给 cuDNN。
 #
-# 实事求是地说，在一个标准的层上，三章功夫换来的收益和编译器给的差不多。自己写 kernel，真正划算的是库还没覆盖到的地方，比如一种新的注意力，或者像 MoE 那样跨过矩阵乘法的融合。[第 10 章](10_compiler.md)就来看编译器写了些什么，哪里可以胜过它。
+# 可见逐个替换 kernel，收益和编译器给的差不多。融合版本的速度是编译版本的 {{ (layer.compiled / layer.rival) | f(".2f") }} 倍，因为它做到了调用 cuBLAS 做不到的事：乘法的结果还没写进显存，就先处理掉。实事求是地说，在一个标准的层上，三章功夫也就值这么多。自己写 kernel，更划算的是库还没覆盖到的地方，比如一种新的注意力，或者 MoE 那样的分组乘法。[第 10 章](10_compiler.md)就来看编译器写了些什么，哪里可以胜过它。
 #
 # !!! tip "值得养成的习惯"
 #     把 kernel 交给智能体之前，先对整个模型做性能分析。挑可省时间最多的算子，指明最强的基线和实际会用到的形状，再用 Amdahl 定律算一算：就算成功了，又值多少。

@@ -62,6 +62,9 @@ class GpuProgram:
         self._modules: dict[bytes, Any] = {}
         self._kernels: dict[str, tuple[Any, tuple[Parameter, ...]]] = {}
         self._constants: dict[str, bytes] = {}
+        # What need be asked of the driver only once, since each question costs a launch time.
+        self._struct_sizes: dict[tuple[str, int], int] = {}
+        self._shared_allowed: dict[str, int] = {}
 
     def parameters(self, kernel: str) -> tuple[Parameter, ...]:
         return self._kernel(kernel)[1]
@@ -70,23 +73,23 @@ class GpuProgram:
         self, kernel: str, geometry: Geometry, packed: Sequence[bytes], values: Sequence[Any]
     ) -> None:
         function, expected = self._kernel(kernel)
-        buffers = [ctypes.create_string_buffer(item, len(item)) for item in packed]
-        pointers = (ctypes.c_void_p * len(buffers))(*map(ctypes.addressof, buffers))
+        pointers = (ctypes.c_char_p * len(packed))(*packed)
         with torch.cuda.device(self._index):
             enter(self._index)
             for position, value in enumerate(values):
                 if isinstance(value, bytes | Blob):
-                    size, given = (
-                        call("cuFuncGetParamInfo", function, position)[1],
-                        packed[position],
-                    )
+                    if (kernel, position) not in self._struct_sizes:
+                        size = call("cuFuncGetParamInfo", function, position)[1]
+                        self._struct_sizes[kernel, position] = size
+                    size, given = self._struct_sizes[kernel, position], packed[position]
                     if size != len(given):
                         raise LaunchError(
                             f"{kernel}: parameter {expected[position].name} has {size} bytes, "
                             f"but {len(given)} were given."
                         )
-            if geometry.shared_bytes:
+            if geometry.shared_bytes > self._shared_allowed.get(kernel, 0):
                 self._allow_shared(kernel, function, geometry.shared_bytes)
+                self._shared_allowed[kernel] = geometry.shared_bytes
             stream = torch._C._cuda_getCurrentRawStream(self._index)  # a Stream is slow to make
             shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
             try:

@@ -1,6 +1,7 @@
 """Describe a tensor to Hopper's tensor memory accelerator (TMA)."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -28,8 +29,7 @@ def tensor_map(tensor: torch.Tensor, box: Sequence[int], swizzle: int = 0) -> Bl
     `box` is the tile's shape, in the tensor's own axis order. `swizzle` is 0, 32, 64 or 128
     bytes. Elements of a tile that lie outside the tensor are read as zero.
     """
-    hopper = tensor.is_cuda and torch.cuda.get_device_capability(tensor.device) >= (9, 0)
-    if not (hopper or tensor.is_meta):
+    if not ((tensor.is_cuda and _has_tma(tensor.device)) or tensor.is_meta):
         raise Unsupported("A TMA tensor map needs a GPU of compute capability 9.0 or later.")
     strides = [step * tensor.itemsize for step in tensor.stride()[:-1]]
     if tensor.stride(-1) != 1 or any(n % 16 for n in (*strides, tensor.data_ptr())):
@@ -41,19 +41,37 @@ def tensor_map(tensor: torch.Tensor, box: Sequence[int], swizzle: int = 0) -> Bl
         )
     if tensor.is_meta:  # an offline build, which compiles the launch and never runs it
         return Blob(bytes(_BYTES), tensor)
+    layout = tensor.data_ptr(), tensor.dtype, tuple(tensor.shape), tuple(strides)
+    return Blob(_encode(*layout, tuple(box), swizzle), tensor)
+
+
+@functools.cache
+def _has_tma(device: torch.device) -> bool:
+    return torch.cuda.get_device_capability(device) >= (9, 0)
+
+
+@functools.lru_cache(1024)  # torch reuses addresses, and a layer makes dozens of maps in each call
+def _encode(
+    address: int,
+    dtype: torch.dtype,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    box: tuple[int, ...],
+    swizzle: int,
+) -> bytes:
     api = driver.api()
     encoded = driver.call(
         "cuTensorMapEncodeTiled",
-        getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_TYPES[tensor.dtype]}"),
-        tensor.dim(),
-        tensor.data_ptr(),
-        [api.cuuint64_t(size) for size in reversed(tensor.shape)],
+        getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_TYPES[dtype]}"),
+        len(shape),
+        address,
+        [api.cuuint64_t(size) for size in reversed(shape)],
         [api.cuuint64_t(step) for step in reversed(strides)] or [api.cuuint64_t(0)],
         [api.cuuint32_t(size) for size in reversed(box)],
-        [api.cuuint32_t(1)] * tensor.dim(),
+        [api.cuuint32_t(1)] * len(shape),
         api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
         getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[swizzle]}"),
         api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    return Blob(ctypes.string_at(encoded.getPtr(), _BYTES), tensor)
+    return ctypes.string_at(encoded.getPtr(), _BYTES)

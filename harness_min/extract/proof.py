@@ -56,10 +56,12 @@ def built(ptx: str, cubin: bytes, binary: Any) -> dict[str, Any]:
     entry, threads = re.search(r"\.entry (\w+)", ptx), re.search(r"\.reqntid ([\d, ]+)", ptx)
     assert entry and threads, "Triton's PTX names its kernel and its block size"
     used = resources.of_triton(SimpleNamespace(asm={"cubin": cubin}, metadata=binary.metadata))
+    # A function that the driver links in, such as an assertion's, brings registers of its own.
+    linked = binary.n_regs if ".extern .func" in ptx else 0
     return {
         "name": entry[1],
         "threads": math.prod(map(int, threads[1].split(","))),
-        "registers": used.registers,
+        "registers": max(used.registers, linked),
         "shared_bytes": used.shared_bytes,
     }
 

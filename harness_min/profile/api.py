@@ -49,6 +49,7 @@ def profile(
         result.bandwidth_gbs / result.roofs.bandwidth_gbs,
         result.tflops and result.tflops / result.roofs.tflops[result.precision],
         verdict.candidate_ms,
+        verdict.kernel_table,
     )
     counters: dict[str, dict[str, float]] = {}
     try:

@@ -1,12 +1,13 @@
 """One line on what limits a kernel. These are rules of thumb, tried in order."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from harness_min.judge.verdict import KernelRow
 
 AT_THE_ROOF = 0.8
 LAUNCH_BOUND_MS = 0.01
+IDLE_SHARE = 0.05  # less may be only the difference between the traced call and the timed ones
 
 
 def of_kernel(row: KernelRow, counters: Mapping[str, float], sms: int) -> tuple[str, str]:
@@ -59,10 +60,18 @@ def of_kernel(row: KernelRow, counters: Mapping[str, float], sms: int) -> tuple[
     )
 
 
-def of_call(memory_share: float, compute_share: float | None, ms: float) -> str:
+def of_call(
+    memory_share: float, compute_share: float | None, ms: float, kernels: Sequence[KernelRow] = ()
+) -> str:
     """Place the whole call under the roofline, from its shares of the two roofs."""
     if ms < LAUNCH_BOUND_MS:
         return "Launch-bound: the problem is too small to load this GPU."
+    busy, launches = sum(row.ms for row in kernels), sum(row.launches for row in kernels)
+    if kernels and ms - busy > max(IDLE_SHARE * ms, LAUNCH_BOUND_MS * launches):
+        return (
+            f"The kernels add up to {busy:.4g} ms, so the GPU seems idle for {1 - busy / ms:.0%} "
+            "of the call. Look at the host first: slow launches, or a wait for a result."
+        )
     bound, share = "Memory", memory_share
     if compute_share is not None and compute_share > memory_share:
         bound, share = "Compute", compute_share

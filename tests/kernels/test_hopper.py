@@ -78,7 +78,7 @@ def test_attention_names_its_limits(shape, keys, dtype, words):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("m", "n"),
-    [(3, 4090), (64, 5000), (17, 8000), (33, 9001), (65, 4001), (250, 4001), (500, 4001)],
+    [(3, 4090), (64, 5000), (17, 8000), (33, 9001), *((m, 4001) for m in (65, 250, 500, 630))],
 )
 def test_each_plan_of_split_k_is_exact_on_small_whole_numbers(m, n):
     a, b = (torch.randint(-2, 3, s, device="cuda").bfloat16() for s in ((m, 1500), (1500, n)))
@@ -95,7 +95,7 @@ def test_a_split_fits_one_wave_and_large_products_get_none():
 
 
 @needs_nvrtc
-@pytest.mark.parametrize(("rung", "count"), [(ATTENTION, 1), (LAYER, 4)])
+@pytest.mark.parametrize(("rung", "count"), [(ATTENTION, 1), (LAYER, 5)])
 def test_fused_kernels_fit_and_do_not_spill(rung, count):
     report = build(rung.partition("/")[0], rung, targets=["sm_90"])
     if report.reason == "needs_triton":

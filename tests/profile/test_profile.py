@@ -79,6 +79,14 @@ def test_busy_tensor_cores_are_not_told_to_issue_fewer_instructions():
     assert code == "compute_roof" and "tensor cores are 92% busy" in advice
 
 
+def test_time_that_no_kernel_accounts_for_is_not_called_compute_bound():
+    rows = [KernelRow("gemm", True, 6, 4.0), KernelRow("attention", True, 1, 0.5)]
+    assert "idle for 10% of the call" in diagnosis.of_call(0.1, 0.9, 5.0, rows)
+    assert diagnosis.of_call(0.1, 0.9, 4.6, rows).startswith("Compute-bound")
+    short = [KernelRow("add", True, 2, 0.02)]  # a launch's own microseconds are no wait
+    assert diagnosis.of_call(0.9, None, 0.03, short).startswith("Memory-bound")
+
+
 def test_call_is_judged_by_the_nearer_roof():
     assert diagnosis.of_call(0.25, 0.01, 1).startswith("Memory-bound, at 25%")
     assert "little is left" in diagnosis.of_call(0.1, 0.9, 1)

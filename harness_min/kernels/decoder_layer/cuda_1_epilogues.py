@@ -1,4 +1,4 @@
-"""The layer on Hopper, with SwiGLU and the two residual sums moved into the products' epilogues.
+"""The layer on Hopper, with RoPE, SwiGLU and both residual sums in the products' epilogues.
 
 The kernel is gemm's rung 13, which sends a tile off while the next one's products run. So work on
 the way out is hidden, and the two largest intermediates never reach memory.
@@ -19,8 +19,8 @@ using bf16 = __nv_bfloat16;
 constexpr int ROWS = 128, COLS = 256, DEPTH = 64, THREADS = 384, STAGES = 4, SLOTS = 2;
 
 // GATED takes half of b's tile from the gate's weights and half from up's, so its results are half
-// as wide. ADDED adds its results to what c holds.
-enum Epilogue { PLAIN, GATED, ADDED };
+// as wide. ADDED adds a residual, and ROTATED is RoPE for heads of 128.
+enum Epilogue { PLAIN, GATED, ADDED, ROTATED };
 
 // A box's rows are 128 bytes, swizzled by TMA in the way that wgmma undoes.
 struct alignas(1024) Tiles {
@@ -138,21 +138,60 @@ __device__ void await_products(float (&sum)[128]) {
                : "memory");
 }
 
-// silu(gate) * up, on pairs of bf16.
-__device__ unsigned swiglu(unsigned gate, unsigned up) {
-  auto one = [](unsigned gate, unsigned up) {
-    float x = __uint_as_float(gate);
-    return __fdividef(x, 1 + __expf(-x)) * __uint_as_float(up);
-  };
+// Two bf16 in a register.
+__device__ float2 unpack(unsigned pair) {
+  return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xFFFF0000)};
+}
+__device__ unsigned pack(float low, float high) {
   unsigned pair;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;"
-      : "=r"(pair)
-      : "f"(one(gate & 0xFFFF0000, up & 0xFFFF0000)), "f"(one(gate << 16, up << 16)));
+  asm volatile("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
 
+__device__ float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
+
+// What the epilogues read. `period` is the residual's stride, or the length of RoPE's tables.
+struct Extras {
+  const bf16* residual;
+  const float *cos, *sin;
+  int period;
+};
+
+// Do a quarter of the epilogue. A thread's pair number i is in its warp's row lane / 4 + i % 2 * 8,
+// from column i / 2 * 8 + lane % 4 * 2. What lies beyond the matrix is never stored.
+template <Epilogue EPILOGUE>
+__device__ void finish(unsigned (&pairs)[64], int quarter, int top, int left, int m,
+                       Extras extras) {
+  constexpr int COUNTS[] = {0, 8, 16, 4}, COUNT = COUNTS[EPILOGUE];
+  top += threadIdx.x % 32 / 4;
+  int inset = threadIdx.x % 4 * 2;
+#pragma unroll
+  for (int i = COUNT * quarter; i < COUNT * (quarter + 1); ++i) {
+    int row = top + i % 2 * 8, col = i / 2 * 8;
+    if constexpr (EPILOGUE == GATED) {
+      float2 gate = unpack(pairs[i]), up = unpack(pairs[i + 32]);
+      pairs[i] = pack(silu(gate.x) * up.x, silu(gate.y) * up.y);
+    } else if constexpr (EPILOGUE == ADDED) {
+      const bf16* start = extras.residual + size_t(min(row, m - 1)) * extras.period + left + inset;
+      bool inside = col < extras.period - left;  // the stride is a multiple of 8
+      float2 x = unpack(inside ? __ldg(reinterpret_cast<const unsigned*>(start + col)) : 0);
+      float2 y = unpack(pairs[i]);
+      pairs[i] = pack(x.x + y.x, x.y + y.y);
+    } else {
+      size_t at = size_t(row % extras.period) * 64 + inset + col;
+      float2 cos = __ldg(reinterpret_cast<const float2*>(extras.cos + at));
+      float2 sin = __ldg(reinterpret_cast<const float2*>(extras.sin + at));
+#pragma unroll
+      for (int j = i; j < 64; j += 32) {  // the tile's two heads. A partner is 64 columns on.
+        float2 a = unpack(pairs[j]), b = unpack(pairs[j + 16]);
+        pairs[j] = pack(a.x * cos.x - b.x * sin.x, a.y * cos.y - b.y * sin.y);
+        pairs[j + 16] = pack(b.x * cos.x + a.x * sin.x, b.y * cos.y + a.y * sin.y);
+      }
+    }
+  }
+}
+
 // A warp has 16 rows. It lays out 64 columns of them, and leaves TMA to write that box.
-template <bool ADD>
 __device__ void store(const CUtensorMap& c, int top, int left, bf16 (&slot)[16][64],
                       const unsigned* pairs) {
   int lane = threadIdx.x % 32, row = lane % 16;
@@ -169,14 +208,7 @@ __device__ void store(const CUtensorMap& c, int top, int left, bf16 (&slot)[16][
   }
   asm volatile("fence.proxy.async.shared::cta;" : : : "memory");  // or TMA may not see them
   __syncwarp();
-  if (lane == 0 && ADD) {  // L2 does the sum
-    asm volatile(
-        "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%1, %2}], [%3];"
-        "cp.async.bulk.commit_group;"
-        :
-        : "l"(&c), "r"(left), "r"(top), "r"(shared_address(slot))
-        : "memory");
-  } else if (lane == 0) {
+  if (lane == 0) {
     asm volatile(
         "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
         "cp.async.bulk.commit_group;"
@@ -197,12 +229,13 @@ template <Epilogue EPILOGUE>
 __global__ void __launch_bounds__(THREADS, 1)
     gemm(const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b,
          const __grid_constant__ CUtensorMap up, const __grid_constant__ CUtensorMap c, int m,
-         int n, int k) {
+         int n, int k, const bf16* residual, const float* cos, const float* sin, int period) {
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
-  constexpr int WIDTH = EPILOGUE == GATED ? COLS / 2 : COLS, BOXES = WIDTH / 64;
+  constexpr int WIDTH = EPILOGUE == GATED ? COLS / 2 : COLS, BOXES = WIDTH / 64, PIECES = 4 + BOXES;
   int down = (m + ROWS - 1) / ROWS, across = (n + WIDTH - 1) / WIDTH;
-  int warp = threadIdx.x / 32, steps = max(4, (k + DEPTH - 1) / DEPTH);  // steps past k add zeros
+  int warp = threadIdx.x / 32;
+  int steps = max(PIECES, (k + DEPTH - 1) / DEPTH);  // steps past k add zeros
   auto release = [&](unsigned turn) {
     if (threadIdx.x % 128 == 0) shared.empty[turn % STAGES].arrive();
   };
@@ -214,7 +247,7 @@ __global__ void __launch_bounds__(THREADS, 1)
 
   unsigned turn = 0;  // the steps so far, over all tiles: the ring never starts afresh
   if (warp >= 8) {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");  // registers pass between warpgroups
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");  // registers pass between warpgroups
     for (int tile = blockIdx.x; threadIdx.x == 256 && tile < down * across; tile += gridDim.x) {
       int2 at = corner(tile, down, across, WIDTH);
       for (int step = 0; step < steps; ++step, ++turn) {
@@ -224,20 +257,18 @@ __global__ void __launch_bounds__(THREADS, 1)
       }
     }
   } else {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     float sum[128];
     unsigned pairs[64];      // the last tile's results, in bf16
     int top = -1, left = 0;  // and where they belong
-    auto send = [&](int box) {
+
+    // A little at each step, so that the tensor cores never wait.
+    auto send = [&](int piece) {
       if (top < 0) return;
-      if (EPILOGUE == GATED) {  // a quarter at each step, so that the tensor cores never wait
-#pragma unroll
-        for (int i = 8 * box; i < 8 * box + 8; ++i) pairs[i] = swiglu(pairs[i], pairs[32 + i]);
-        if (box % 2 == 0) return;
-        box /= 2;
-      }
-      store<EPILOGUE == ADDED>(c, top, left + 64 * box, shared.boxes[warp][box % SLOTS],
-                               pairs + 16 * box);
+      if (piece < 4)
+        return finish<EPILOGUE>(pairs, piece, top, left, m, {residual, cos, sin, period});
+      int box = piece - 4;
+      store(c, top, left + 64 * box, shared.boxes[warp][box % SLOTS], pairs + 16 * box);
     };
     auto advance = [&](int step) {
       shared.full[turn % STAGES].wait(turn / STAGES);
@@ -248,24 +279,20 @@ __global__ void __launch_bounds__(THREADS, 1)
     };
     for (int tile = blockIdx.x; tile < down * across; tile += gridDim.x) {
 #pragma unroll
-      for (int box = 0; box < 4; ++box) {
-        advance(box);
-        send(box);
+      for (int piece = 0; piece < PIECES; ++piece) {
+        advance(piece);
+        send(piece);
       }
-      for (int step = 4; step < steps; ++step) advance(step);
+      for (int step = PIECES; step < steps; ++step) advance(step);
       int2 at = corner(tile, down, across, WIDTH);
       top = at.y + 16 * warp, left = at.x;
       await_products<0>(sum);
       release(turn - 1);
 #pragma unroll
-      for (int i = 0; i < 64; ++i) {
-        asm volatile("cvt.rn.bf16x2.f32 %0, %1, %2;"
-                     : "=r"(pairs[i])
-                     : "f"(sum[2 * i + 1]), "f"(sum[2 * i]));
-      }
+      for (int i = 0; i < 64; ++i) pairs[i] = pack(sum[2 * i], sum[2 * i + 1]);
     }
 #pragma unroll
-    for (int box = 0; box < 4; ++box) send(box);
+    for (int piece = 0; piece < PIECES; ++piece) send(piece);
     asm volatile("cp.async.bulk.wait_group.read 0;" : : : "memory");  // before the memory goes
   }
 }
@@ -275,32 +302,40 @@ ROWS, COLS, DEPTH, THREADS, STAGES, SLOTS = 128, 256, 64, 384, 4, 2
 SHARED_BYTES = (STAGES * (ROWS + COLS) * DEPTH + SLOTS * ROWS * 64) * 2 + 1024  # and the barriers
 
 
-PLAIN, GATED, ADDED = "gemm<PLAIN>", "gemm<GATED>", "gemm<ADDED>"
-
-
 def aligned_empty(like: torch.Tensor, rows: int, cols: int) -> torch.Tensor:
     """TMA needs every row to start on 16 bytes."""
-    return like.new_empty(rows, (cols + 7) // 8 * 8)[:, :cols]
+    padded = like.new_empty(rows, (cols + 7) // 8 * 8)
+    return padded[:, :cols] if cols % 8 else padded
 
 
 def aligned(x: torch.Tensor) -> torch.Tensor:
-    if x.stride(1) != 1 or x.stride(0) % 8 or x.data_ptr() % 16:
-        return aligned_empty(x, *x.shape).copy_(x)
-    return x
+    if x.stride() == (x.shape[1], 1) and x.shape[1] % 8 == x.data_ptr() % 16 == 0:
+        return x
+    return aligned_empty(x, *x.shape).copy_(x)
 
 
 def product(
-    kernel: str, a: torch.Tensor, *weights: torch.Tensor, c: torch.Tensor | None = None
+    a: torch.Tensor,
+    *weights: torch.Tensor,
+    residual: torch.Tensor | None = None,
+    tables: tuple[torch.Tensor, torch.Tensor] | None = None,
 ) -> torch.Tensor:
-    """PLAIN: a @ w. GATED: silu(a @ w) * (a @ w2). ADDED: c += a @ w."""
+    """a @ w, plus a residual or turned by RoPE's tables. With two weights, their SwiGLU."""
     (m, k), n = a.shape, weights[0].shape[1]
-    c = aligned_empty(a, m, n) if c is None else c
+    epilogue, period = "GATED" if len(weights) == 2 else "PLAIN", 0
+    if residual is not None:
+        residual = aligned(residual)
+        epilogue, period = "ADDED", residual.stride(0)
+    elif tables:
+        epilogue, period = "ROTATED", len(tables[0])
+    c = aligned_empty(a, m, n)
     b = [cuda.tensor_map(aligned(w), box=(DEPTH, 64), swizzle=128) for w in weights]
     maps = [cuda.tensor_map(aligned(a), box=(ROWS, DEPTH), swizzle=128), b[0], b[-1]]
     maps.append(cuda.tensor_map(c, box=(16, 64), swizzle=128))
     tiles = -(-m // ROWS) * -(-n // (COLS // len(weights)))
     waves = -(-tiles // torch.cuda.get_device_properties(a.device).multi_processor_count)
-    lib[kernel][-(-tiles // waves), THREADS, SHARED_BYTES](*maps, m, n, k)
+    launch = lib[f"gemm<{epilogue}>"][-(-tiles // waves), THREADS, SHARED_BYTES]
+    launch(*maps, m, n, k, residual, *(tables or (None, None)), period)
     return c
 
 
@@ -313,7 +348,8 @@ class ModelNew(torch.nn.Module):
         self, hidden: int, intermediate: int, heads: int, group: int, head_size: int
     ) -> None:
         super().__init__()
-        self.head_size = head_size
+        if head_size != 128:
+            raise Unsupported(f"The RoPE epilogue takes a head size of 128, not {head_size}.")
         self.attention_norm = torch.nn.Parameter(torch.ones(hidden, dtype=torch.bfloat16))
         self.q = matrix(hidden, heads * head_size)
         self.k = matrix(hidden, heads // group * head_size)
@@ -324,21 +360,21 @@ class ModelNew(torch.nn.Module):
         self.up = matrix(hidden, intermediate)
         self.down = matrix(intermediate, hidden)
         self.rmsnorm = kernels.load("rmsnorm")
-        self.rope = kernels.load("rope")
         self.flash_attention = kernels.load("flash_attention/cuda_1_hopper.py")
 
     def forward(self, x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+        batch, length, _ = shape = x.shape
+        if not cos.shape == sin.shape == (length, 64):
+            raise ValueError(f"Expected tables of ({length}, 64): {cos.shape=}, {sin.shape=}.")
         if not x.numel():
             return torch.empty_like(x)
-        shape, x = x.shape, x.flatten(0, 1)
+        x, tables = x.flatten(0, 1), (aligned(cos), aligned(sin))
         h = self.rmsnorm(x, self.attention_norm)
         q, k, v = (
-            product(PLAIN, h, w).view(*shape[:2], w.shape[1] // self.head_size, self.head_size)
-            for w in (self.q, self.k, self.v)
+            product(h, w, tables=turn).view(batch, length, -1, 128).transpose(1, 2)
+            for w, turn in ((self.q, tables), (self.k, tables), (self.v, None))
         )
-        q, k = self.rope(q, cos, sin), self.rope(k, cos, sin)
-        h = self.flash_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), True)
-        x = aligned_empty(x, *x.shape).copy_(x)  # both sums go into this, and the input is kept
-        product(ADDED, h.transpose(1, 2).reshape(len(x), len(self.out)), self.out, c=x)
-        h = product(GATED, self.rmsnorm(x, self.mlp_norm), self.gate, self.up)
-        return product(ADDED, h, self.down, c=x).contiguous().view(shape)
+        h = self.flash_attention(q, k, v, True).transpose(1, 2).reshape(len(x), -1)
+        x = product(h, self.out, residual=x)
+        h = product(self.rmsnorm(x, self.mlp_norm), self.gate, self.up)
+        return product(h, self.down, residual=x).contiguous().view(shape)

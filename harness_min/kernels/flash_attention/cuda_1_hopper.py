@@ -72,8 +72,8 @@ struct Ring {
   Tile tiles[SLOTS];
   Barrier full[SLOTS], empty[SLOTS];
   Job jobs[SLOTS];
-  __device__ void init() {
-    for (int i = 0; i < SLOTS; ++i) full[i].init(1), empty[i].init(8);
+  __device__ void init(int readers) {
+    for (int i = 0; i < SLOTS; ++i) full[i].init(1), empty[i].init(readers);
   }
   // What lies beyond the tensor, in tokens or in features, arrives as zeros.
   __device__ void fetch(unsigned turn, const CUtensorMap& map, Job job) {
@@ -264,7 +264,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   extern __shared__ Shared memory[];
   Shared& shared = memory[0];
   int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);  // so the compiler knows that lanes agree
-  if (threadIdx.x == 0) shared.q.init(), shared.k.init(), shared.v.init();
+  if (threadIdx.x == 0) shared.q.init(256), shared.k.init(8), shared.v.init(8);
   __syncthreads();
 
   unsigned turn = 0;  // the tiles of keys so far, over all jobs. Values run one turn behind.
@@ -311,8 +311,7 @@ __global__ void __launch_bounds__(THREADS, 1)
       Job job = shared.q.jobs[0];
       job.steps = __shfl_sync(~0u, job.steps, 0);
       read_queries(queries, shared.q[count], warp);
-      __syncwarp();  // every lane has read them, before lane 0 says so
-      shared.q.release(count);
+      shared.q.empty[0].arrive();  // each thread for itself, since each has read the job
 
       start(job.steps, last.steps);  // this job's first step is the last one's last
       Softmax finished = softmax;

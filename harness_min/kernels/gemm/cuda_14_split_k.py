@@ -220,9 +220,9 @@ def choose(m: int, n: int, sms: int) -> tuple[int, int, int, int] | None:
     """A plan with as many blocks as can run at once. None if the largest tile already has them."""
     if m <= 64:  # only b's bytes count. Two of these blocks fit an SM, so clusters of four do too.
         return 64, 128, max(1, min(4, sms // -(-n // 128))), 4
-    for cols, stages in ((64, 8), (128, 6), (256, 4)):
-        if 2 * -(-m // 128) * -(-n // cols) <= sms:
-            return 128, cols, 2, stages
+    for cols, split, stages in ((64, 2, 8), (128, 2, 6), (256, 2, 4), (192, 1, 5)):
+        if -(-m // 128) * -(-n // cols) * split <= sms:
+            return 128, cols, split, stages
     return None
 
 
