@@ -1,6 +1,7 @@
-"""Judge the steps of a tuning history that have no verdict yet.
+"""Judge the steps of a tuning history that have no verdict yet, or make one from a workspace.
 
-python -m benchmarks.history cross_entropy        needs a GPU to itself
+python -m benchmarks.history cross_entropy                    needs a GPU to itself
+python -m benchmarks.history flash_attention --from WORKSPACE
 
 A history is a folder in harness_min/data/histories: one whole candidate file for each step, and
 history.json. To add a step, save its file and append {"file", "idea", "prediction"} to "steps".
@@ -17,6 +18,7 @@ from typing import Any
 
 from harness_min import SetupError, bench
 from harness_min.backends import devices
+from harness_min.loop import Workspace, WorkspaceError
 
 SCHEMA = 1
 FOLDER = Path(__file__).parents[1] / "harness_min" / "data" / "histories"
@@ -43,6 +45,31 @@ def read(file: Path) -> dict[str, Any]:
     return history
 
 
+def write(file: Path, history: dict[str, Any]) -> None:
+    draft = file.with_suffix(".draft")
+    draft.write_text(json.dumps(history, indent=1) + "\n", encoding="utf-8")
+    draft.replace(file)
+
+
+def export(workspace: Workspace, file: Path) -> None:
+    """Copy a workspace's judged experiments, and their verdicts, into a new history."""
+    if file.parent.exists():
+        raise ValueError(f"{file.parent} exists. Remove it first, or choose another name.")
+    judged = [(e, e.verdict) for e in workspace.experiments if e.verdict is not None]
+    if not any(verdict.sides for _, verdict in judged):
+        raise ValueError(f"Nothing in {workspace.root} was timed.")
+    steps = []
+    for e, verdict in judged:
+        (copy := file.parent / verdict.candidate).parent.mkdir(parents=True)
+        copy.write_bytes(e.source)
+        said = {"idea": e.note.idea, "prediction": e.note.prediction, "lesson": e.note.lesson}
+        found = {"outcome": e.outcome, "gain": e.gain, "verdict": verdict.to_dict()}
+        steps.append({"file": verdict.candidate} | said | found)
+    last, verdict = judged[-1]
+    stamp = {"gpu": verdict.device, "date": last.date[:10], "versions": verdict.versions}
+    write(file, {"schema": SCHEMA, "problem": workspace.settings.problem, **stamp, "steps": steps})
+
+
 def judge(file: Path) -> None:
     """Fill in the missing verdicts. Raises ValueError at the first step that cannot be judged."""
     history = read(file)
@@ -63,24 +90,31 @@ def judge(file: Path) -> None:
         step["verdict"] = json.loads(verdict.to_json().replace(folder, ""))
         today = datetime.date.today().isoformat()
         history |= {"gpu": gpu, "date": today, "versions": verdict.versions}
-        draft = file.with_suffix(".draft")
-        draft.write_text(json.dumps(history, indent=1) + "\n", encoding="utf-8")
-        draft.replace(file)
+        write(file, history)
         outcome = f"{verdict.candidate_ms:.4f} ms" if verdict.passed else verdict.message
         print(f"{step['file']}: {verdict.status}, {outcome}", flush=True)
+
+
+def folder_name(text: str) -> str:
+    if not text.isidentifier():
+        raise argparse.ArgumentTypeError(f"{text!r} is not made of letters, digits and _ alone")
+    return text
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "name", choices=sorted(f.parent.name for f in FOLDER.glob("*/history.json"))
-    )
+    parser.add_argument("name", type=folder_name, help="a folder of data/histories")
+    parser.add_argument("--from", dest="workspace", help="make the history from this workspace")
     args = parser.parse_args(argv)
     try:
-        judge(FOLDER / args.name / "history.json")
-    except (ValueError, SetupError) as error:
+        file = FOLDER / args.name / "history.json"
+        if args.workspace:
+            export(Workspace(args.workspace), file)
+        else:
+            judge(file)
+    except (ValueError, SetupError, WorkspaceError) as error:
         parser.error(str(error))
     return 0
 

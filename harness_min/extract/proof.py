@@ -18,6 +18,7 @@ from harness_min.profile.offline_recorder import readable
 
 FACTS = ("name", "threads", "registers", "shared_bytes", "grid", "launches")
 _FEWEST_TRACED_REGISTERS = 16  # the tracer reports 16 for a kernel that uses fewer
+_FEWEST_LINKED_REGISTERS = 32  # a kernel that calls the driver, as an assertion does, gets these
 
 
 def machine_code(cubin: bytes) -> str:
@@ -56,8 +57,7 @@ def built(ptx: str, cubin: bytes, binary: Any) -> dict[str, Any]:
     entry, threads = re.search(r"\.entry (\w+)", ptx), re.search(r"\.reqntid ([\d, ]+)", ptx)
     assert entry and threads, "Triton's PTX names its kernel and its block size"
     used = resources.of_triton(SimpleNamespace(asm={"cubin": cubin}, metadata=binary.metadata))
-    # A function that the driver links in, such as an assertion's, brings registers of its own.
-    linked = binary.n_regs if ".extern .func" in ptx else 0
+    linked = _FEWEST_LINKED_REGISTERS if ".extern .func" in ptx else 0
     return {
         "name": entry[1],
         "threads": math.prod(map(int, threads[1].split(","))),

@@ -1,14 +1,16 @@
 """How a tuning history gets its verdicts. The GPU and its times are scripted stand-ins."""
 
 import json
+import math
 
 import pytest
 import torch
 
 from benchmarks import history
-from harness_min import Verdict, check
+from harness_min import Verdict, check, loop
 from harness_min.backends import devices, interpreter
 from harness_min.judge.verdict import Timed
+from harness_min.loop.replay import Replay
 
 SHIPPED = sorted(history.FOLDER.glob("*/history.json"))
 
@@ -88,6 +90,44 @@ def test_a_bad_history_is_refused_and_left_alone(file, capsys, change, message):
     assert message in refusal(capsys) and file.read_text() == text
 
 
+@pytest.fixture
+def workspace(tmp_path):
+    loop.init(folder := tmp_path / "mine", "add", start="add/cuda_1_scalar.py")
+    return folder
+
+
+class Scripted(loop.Judge):
+    """Passes everything, at the same made-up time."""
+
+    def gpu(self):
+        return "a scripted GPU"
+
+    def run(self, problem, candidate, against, **options):
+        verdict = Verdict("bench", "ok", "", str(problem), str(candidate), self.gpu())
+        roles = {str(candidate): "candidate", "reference (eager)": "reference"}
+        verdict.sides = [Timed(n, r, 2, (1.9, 2.1), 1, (0.9, 1.1), 12) for n, r in roles.items()]
+        return verdict, ""
+
+
+def test_a_workspace_becomes_a_history_that_replays(file, workspace, capsys):
+    logged = loop.log(workspace, idea="Start.", prediction="2 ms.", lesson="Hm.", judge=Scripted())
+    assert history.main(["new", "--from", str(workspace)]) == 0
+    (step,) = history.read(history.FOLDER / "new/history.json")["steps"]
+    assert step["verdict"] == json.loads(logged.verdict.to_json()) and step["outcome"] == "baseline"
+    (played,) = Replay(str(history.FOLDER / "new"), loop.Workspace(workspace)).steps
+    assert (played.source, played.note) == (logged.source, logged.note)
+    with pytest.raises(SystemExit, match="2"):
+        history.main(["new", "--from", str(workspace)])
+    assert "exists" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("name", "words"), [("new", "was timed"), ("../new", "letters")])
+def test_an_export_that_is_refused_writes_nothing(file, workspace, capsys, name, words):
+    with pytest.raises(SystemExit, match="2"):
+        history.main([name, "--from", str(workspace)])
+    assert words in capsys.readouterr().err and not (history.FOLDER / name).exists()
+
+
 def test_damaged_json_is_named(file, capsys):
     file.write_text("{")
     assert "history.json cannot be read" in refusal(capsys)
@@ -96,12 +136,12 @@ def test_damaged_json_is_named(file, capsys):
 @pytest.mark.parametrize("shipped", SHIPPED, ids=lambda file: file.parent.name)
 def test_a_shipped_history_is_complete_and_keeps_its_dead_ends(shipped):
     stored = history.read(shipped)
-    files = sorted(file.name for file in shipped.parent.glob("*.py"))
+    files = sorted(str(file.relative_to(shipped.parent)) for file in shipped.parent.rglob("*.py"))
     assert [step["file"] for step in stored["steps"]] == files
     verdicts = [Verdict.from_dict(step["verdict"]) for step in stored["steps"]]
     assert {verdict.device for verdict in verdicts} == {stored["gpu"]}
     assert all(v.candidate.endswith(name) for v, name in zip(verdicts, files, strict=True))
-    times = [verdict.candidate_ms for verdict in verdicts if verdict.passed]
+    times = [verdict.candidate_ms if verdict.passed else math.inf for verdict in verdicts]
     assert times != sorted(times, reverse=True), "every step gained"
 
 
@@ -111,4 +151,5 @@ def test_the_cpu_agrees_with_each_recorded_verdict(shipped):
     stored = history.read(shipped)
     for step in stored["steps"]:
         verdict = check(stored["problem"], shipped.parent / step["file"], device="cpu")
-        assert verdict.status == step["verdict"]["status"], verdict
+        hopper = "wgmma.mma_async" in (shipped.parent / step["file"]).read_text()
+        assert verdict.status == ("unknown" if hopper else step["verdict"]["status"]), verdict

@@ -33,7 +33,8 @@ loaded, launched = [], []
 def load_binary(name, cubin, shared, device):
     built = SimpleNamespace(asm={"cubin": cubin}, metadata=SimpleNamespace(shared=shared))
     registers = resources.of_triton(built).registers
-    loaded.append({"name": name, "registers": registers, "shared_bytes": shared})
+    traced = max(registers, 32) if b"__assertfail" in cubin else registers  # as seen on an H200
+    loaded.append({"name": name, "registers": traced, "shared_bytes": shared})
     return 1, len(loaded), registers, 0, 1024
 
 

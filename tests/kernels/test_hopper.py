@@ -98,8 +98,6 @@ def test_a_split_fits_one_wave_and_large_products_get_none():
 @pytest.mark.parametrize(("rung", "count"), [(ATTENTION, 1), (LAYER, 5)])
 def test_fused_kernels_fit_and_do_not_spill(rung, count):
     report = build(rung.partition("/")[0], rung, targets=["sm_90"])
-    if report.reason == "needs_triton":
-        pytest.skip(report.message)
     products = [each for each in report.builds if "wgmma.mma_async" in each.assembly]
     assert len(products) == count, report
     assert all(each.fits and each.spill_bytes == 0 for each in products), report

@@ -359,7 +359,7 @@ class ModelNew(torch.nn.Module):
         self.gate = matrix(hidden, intermediate)
         self.up = matrix(hidden, intermediate)
         self.down = matrix(intermediate, hidden)
-        self.rmsnorm = kernels.load("rmsnorm")
+        self.rmsnorm = kernels.load("rmsnorm/cuda_4_cache_hints.py")
         self.flash_attention = kernels.load("flash_attention/cuda_1_hopper.py")
 
     def forward(self, x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
