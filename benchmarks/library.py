@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 from benchmarks import results
+from benchmarks.shapes import OTHER_SHAPES
 from harness_min import Problem, SetupError, Verdict, kernels
 from harness_min.backends import devices
 from harness_min.backends.roofs import copy_bandwidth
@@ -32,31 +33,6 @@ Entry = dict[str, Any]
 BASELINES = Path(__file__).with_name("baselines")
 # torch.compile would only call the same library as eager does, or cannot trace the reference.
 NOT_COMPILED = ("gemm", "sgemm", "flash_attention", "fused_moe")
-# Each of Llama 3 8B's four projections, at two numbers of tokens.
-_QKV, _OUT = {"n": 6144, "k": 4096}, {"n": 4096, "k": 4096}
-_GATE_AND_UP, _DOWN = {"n": 28672, "k": 4096}, {"n": 4096, "k": 14336}
-LLAMA_SHAPES = [
-    {"m": tokens} | projection
-    for tokens, projection in zip(
-        (16, 64, 128, 256, 512, 1024, 2048, 8192),
-        (_DOWN, _GATE_AND_UP, _QKV, _OUT) * 2,
-        strict=True,
-    )
-]
-# Shapes beyond each problem's own, most of them chosen to be unkind. Only top rungs are timed.
-OTHER_SHAPES: dict[str, list[dict[str, int]]] = {
-    "gemm": [
-        {"m": 8192, "n": 8192, "k": 8192},
-        {"m": 4099, "n": 4099, "k": 4099},
-        {"m": 640},
-        *LLAMA_SHAPES,
-    ],
-    "sgemm": [{"m": 1024, "n": 1024, "k": 1024}],
-    "fused_moe": [{"tokens": 64}],
-    "flash_attention": [{"batch": 32, "length": 512}],
-    "softmax": [{"rows": 2**20, "cols": 128}],
-    "cross_entropy": [{"rows": 16, "cols": 2**17}],
-}
 
 
 def top_rungs(operator: str) -> list[Path]:

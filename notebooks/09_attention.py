@@ -567,9 +567,11 @@ axes.figure.legend(loc="outside lower center", ncols=3)
 plt.show()
 
 # %% [markdown] tags=["en"]
-# We predicted {{ amdahl | f(".2f") }}x and measured {{ (layer.reference / layer.candidate) | f(".2f") }}x, with every kernel in the layer our own. `torch.compile` gains {{ (layer.reference / layer.compiled) | f(".2f") }}x from one line of code. It fuses the same memory-bound operations, and leaves the products to cuBLAS and attention to cuDNN.
+# We predicted {{ amdahl | f(".2f") }}x for the Triton layer, and measured {{ (layer.reference / layer.candidate) | f(".2f") }}x. The fused one gains {{ (layer.reference / layer.rival) | f(".2f") }}x. And `torch.compile` gains {{ (layer.reference / layer.compiled) | f(".2f") }}x from one line of code: it fuses the same memory-bound operations, and leaves the products to cuBLAS and attention to cuDNN.
 #
-# So swapping kernels one for one earns about what the compiler gives. The fused version is {{ (layer.compiled / layer.rival) | f(".2f") }} times as fast as the compiled one, since it does what a call to cuBLAS cannot: it works on a product's results before they reach memory. That is the honest worth of three chapters on a standard layer. Your own kernels pay more where no library has gone, as with a new kind of attention, or a grouped product like the MoE's. [Chapter 10](10_compiler.md) looks at what the compiler writes, and where it can be beaten.
+# Amdahl's law adds up the GPU's work, and a layer also has the host's. The judge hides a millisecond of Python, and our wrappers, which build descriptors for launch after launch, can take longer than that. Then the GPU waits, and the bar grows with the slowness of the CPU: on the machines that we tried, the fused layer came out anywhere from a little behind `torch.compile` to a little ahead. When a call takes longer than its kernels add up to, `harness-min profile` says so. A real model runs layer after layer, which lets the host get ahead.
+#
+# That is the honest worth of three chapters on a standard layer: about what the compiler gives. Your own kernels pay where no library has gone, as with a new kind of attention, or a grouped product like the MoE's. [Chapter 10](10_compiler.md) looks at what the compiler writes, and where it can be beaten.
 #
 # !!! tip "The habit to keep"
 #     Profile the model before you hand an agent a kernel. Ask for the operation with the most time to lose, name the strongest baseline and the shapes that you really run, and work out with Amdahl's law what success would be worth.
@@ -610,9 +612,11 @@ plt.show()
 # - [`torch.nn.functional.grouped_mm`](https://docs.pytorch.org/docs/main/generated/torch.nn.functional.grouped_mm.html) is PyTorch's grouped GEMM, and the baseline to try before you write one.
 
 # %% [markdown] tags=["zh"]
-# 预测是 {{ amdahl | f(".2f") }} 倍，实测是 {{ (layer.reference / layer.candidate) | f(".2f") }} 倍，而且这一层里的每个 kernel 都是我们自己的。`torch.compile` 只用一行代码就得到 {{ (layer.reference / layer.compiled) | f(".2f") }} 倍：它融合的是同样那些访存受限的算子，矩阵乘法留给 cuBLAS，注意力留给 cuDNN。
+# Triton 版本的预测是 {{ amdahl | f(".2f") }} 倍，实测是 {{ (layer.reference / layer.candidate) | f(".2f") }} 倍；融合版本是 {{ (layer.reference / layer.rival) | f(".2f") }} 倍。而 `torch.compile` 只用一行代码就得到 {{ (layer.reference / layer.compiled) | f(".2f") }} 倍：它融合的是同样那些访存受限的算子，矩阵乘法留给 cuBLAS，注意力留给 cuDNN。
 #
-# 可见逐个替换 kernel，收益和编译器给的差不多。融合版本的速度是编译版本的 {{ (layer.compiled / layer.rival) | f(".2f") }} 倍，因为它做到了调用 cuBLAS 做不到的事：乘法的结果还没写进显存，就先处理掉。实事求是地说，在一个标准的层上，三章功夫也就值这么多。自己写 kernel，更划算的是库还没覆盖到的地方，比如一种新的注意力，或者 MoE 那样的分组乘法。[第 10 章](10_compiler.md)就来看编译器写了些什么，哪里可以胜过它。
+# Amdahl 定律只加总了 GPU 的工作，可一层里还有主机的工作。评测器能掩盖一毫秒的 Python 开销，而我们的封装代码每启动一次都要构造描述符，加起来可能不止这么久。这时 GPU 只好等着，CPU 越慢，横条就越长：在我们试过的几台机器上，融合版本有时略慢于 `torch.compile`，有时略快。如果一次调用比它的各个 kernel 加起来还久，`harness-min profile` 会指出来。真实的模型是一层接一层地跑，主机有机会赶到前面去。
+#
+# 实事求是地说，在一个标准的层上，三章功夫换来的收益和编译器给的差不多。自己写 kernel，真正划算的是库还没覆盖到的地方，比如一种新的注意力，或者 MoE 那样的分组乘法。[第 10 章](10_compiler.md)就来看编译器写了些什么，哪里可以胜过它。
 #
 # !!! tip "值得养成的习惯"
 #     把 kernel 交给智能体之前，先对整个模型做性能分析。挑可省时间最多的算子，指明最强的基线和实际会用到的形状，再用 Amdahl 定律算一算：就算成功了，又值多少。

@@ -106,3 +106,6 @@ Write experiments/report.html, and return its path. It works while a loop is run
 auto or cuda for every GPU, or cuda:N.: auto 或 cuda 表示全部 GPU，也可以是 cuda:N。
 auto, cpu, cuda or cuda:N. auto takes the idlest GPU.: auto、cpu、cuda 或 cuda:N。auto 会选最空闲的 GPU。
 quick (100 calls) or full (1,000).: quick（100 次调用）或 full（1,000 次）。
+Check and time a candidate with each combination of values. Exits 0 if any was timed.: 对候选实现的每一种取值组合做检查和计时。只要有一种完成了计时，退出码就是 0。
+Check and time a candidate file with each combination of values for its constants.: 对候选文件中各常量的每一种取值组合做检查和计时。
+Values for a constant of the candidate. Repeatable.: 候选实现中某个常量要尝试的取值。可重复。

@@ -125,3 +125,10 @@ bar_compiled: {en: torch.compile, zh: torch.compile}
 bar_candidate: {en: This kernel, zh: 这个 kernel}
 bar_rival: {en: Another kernel, zh: 另一个 kernel}
 bar_roof: {en: A plain copy, zh: 单纯的拷贝}
+replay_guess: {en: "**Prediction:** {guess}", zh: "**预测：**{guess}"}
+replay_result: {en: The result, zh: 结果}
+replay_timed:
+  en: "{ms:.3f} ms, a gain of {gain:+.1%}, and {speedup:.2f} times the reference's speed."
+  zh: "{ms:.3f} ms，收益 {gain:+.1%}，速度是参考实现的 {speedup:.2f} 倍。"
+replay_change: {en: The change from the step before, zh: 相对上一步的改动}
+replay_file: {en: The file, zh: 完整文件}

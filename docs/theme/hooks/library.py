@@ -1,8 +1,10 @@
 """The results page's views of library.json: targets, top rungs, and each ladder as bars."""
 
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.shapes import LLAMA
 from docs.theme.hooks import bars
 from docs.theme.hooks.context import Context
 from docs.theme.hooks.expressions import Block
@@ -13,16 +15,21 @@ Entry = dict[str, Any]
 # Under this many FLOPs a byte, the memory bus is the roof on any recent GPU.
 _MEMORY_BOUND = 10
 _EVERY_MEMORY_BOUND = {"copy": 0.95, "torch.compile": 0.98}
+_LARGE = {"m": 8192, "n": 8192, "k": 8192}
 # operator, sizes, ladder, yardstick, the least ratio. "best" is the fastest of the baselines.
 _TARGETS: list[tuple[str, dict[str, int], str, str, float]] = [
     ("softmax", {}, "", "torch.compile", 1.5),
     ("cross_entropy", {}, "", "torch.compile", 1.5),
-    ("gemm", {}, "triton", "cuBLAS", 0.95),
-    ("gemm", {"m": 8192, "n": 8192, "k": 8192}, "triton", "cuBLAS", 0.95),
-    ("sgemm", {}, "", "cuBLAS", 0.7),
-    ("flash_attention", {}, "", "sdpa_flash", 1.3),
-    ("fused_moe", {}, "", "best", 0.85),
-    ("fused_moe", {"tokens": 64}, "", "best", 0.85),
+    ("gemm", {}, "cuda", "cuBLAS", 1.03),
+    ("gemm", _LARGE, "cuda", "cuBLAS", 1.03),
+    ("gemm", {}, "triton", "cuBLAS", 1.0),
+    ("gemm", _LARGE, "triton", "cuBLAS", 1.0),
+    ("sgemm", {}, "", "cuBLAS", 0.9),
+    ("flash_attention", {}, "cuda", "sdpa_flash", 1.5),
+    ("flash_attention", {}, "cuda", "sdpa_cudnn", 0.95),
+    ("fused_moe", {}, "", "best", 1.0),
+    ("fused_moe", {"tokens": 64}, "", "best", 1.0),
+    ("decoder_layer", {}, "cuda", "torch.compile", 1.05),
 ]
 
 
@@ -50,6 +57,17 @@ class Library:
                     ratio = row[against]
                     rows.append(row | {"against": against, "ratio": ratio, "target": least})
         return [row | {"met": row["ratio"] >= row["target"]} for row in rows]
+
+    @property
+    def llama(self) -> Entry:
+        """The GEMM's top rungs over cuBLAS at Llama's shapes: `rows`, and each ladder's mean."""
+        rows = [
+            shape | {row["rung"].partition("_")[0]: row["cuBLAS"] for row in _top_rows(entry)}
+            for shape in LLAMA
+            for entry in [self.entry("gemm", **shape)]
+        ]
+        ladders = ("cuda", "triton")
+        return {"rows": rows} | {x: statistics.geometric_mean(r[x] for r in rows) for x in ladders}
 
     @property
     def losses(self) -> list[Entry]:

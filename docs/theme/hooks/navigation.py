@@ -11,7 +11,7 @@ from docs.theme.hooks.course import Course
 _FIRST = (
     *("index", "install", "exercises", "harness", "problems", "cuda", "judge", "laptop"),
     *("triton-cpu", "offline", "profile", "batches", "own-operator", "workspace", "optimize"),
-    "extract",
+    *("replay", "extract"),
 )
 _LAST = ("results", "reference", "paths", "glossary", "field", "sources")
 

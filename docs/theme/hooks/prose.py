@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from docs.theme.hooks import bars, expressions, shelf, svg, tables
+from docs.theme.hooks import bars, expressions, replay, shelf, svg, tables
 from docs.theme.hooks.context import Context, PageError, log
 from docs.theme.hooks.course import Chapter, Course
 from docs.theme.hooks.expressions import Block, defined
@@ -41,6 +41,7 @@ class Prose:
             "path": lambda name: shelf.path(context, course, name),
             "reasons": lambda: tables.reasons(context),
             "recorded": self.recorded,
+            "replay": lambda name: replay.steps(context, name),
             "result": self.result,
             "sources": lambda: shelf.sources(context, course),
             "table": tables.table,
