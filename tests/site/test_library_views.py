@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.shapes import LLAMA
 from docs.theme.hooks.context import Context
 from docs.theme.hooks.library import Library
 from harness_min.course.notebooks import ROOT
@@ -39,6 +40,17 @@ def test_a_loss_is_to_the_fastest_named_library():
     (loss,) = library({"cuda_1_a": timed(1.0)}, baselines=baselines).losses
     assert (loss["best"], loss["ratio"]) == ("fast", 0.5)
     assert library({"cuda_1_a": timed(1.0)}).losses == []
+
+
+def test_llamas_mean_is_geometric_and_for_each_ladder():
+    entries = [
+        {"operator": "gemm", "shape": shape, "overrides": shape, "baselines": {}, "compiled": None}
+        | {"eager": timed(1.0), "rungs": {"cuda_1_a": timed(ms), "triton_1_a": timed(2.0)}}
+        for shape, ms in zip(LLAMA, [0.25, 4.0] * 4, strict=True)
+    ]
+    found = Library(Context(ROOT, "en", ""), {"operators": entries}).llama
+    assert (found["cuda"], found["triton"]) == pytest.approx((1, 0.5))
+    assert found["rows"][0] == LLAMA[0] | {"cuda": 4, "triton": 0.5}
 
 
 def test_a_shape_that_was_not_measured_is_named():

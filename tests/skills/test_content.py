@@ -154,7 +154,7 @@ def run(tmp_path, monkeypatch):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_quoted_command_works_on_the_cpu(run, command):
     result, verb = run(command), command.split()[1]
-    if verb in ("bench", "profile"):
+    if verb in ("bench", "profile", "sweep"):
         assert result.exit_code == 3 and "needs_gpu" in result.output, result.output
         assert verb == "profile" or "Right in all" in result.output
     else:

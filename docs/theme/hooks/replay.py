@@ -49,7 +49,7 @@ def _result(context: Context, step: dict[str, Any]) -> str:
         figures = {"ms": verdict["candidate_ms"], "speedup": verdict["speedup"]}
         found = context.say("replay_timed", gain=step["gain"], **figures)
     else:
-        found = f"`{verdict['reason']}`\n\n{fenced(verdict['message'], 'text')}"
+        found = f"`{verdict['reason']}`\n\n> {plain(verdict['message'])}"
     return f"`{step['outcome']}` · {found}\n\n{plain(step.get('lesson', ''))}".rstrip()
 
 

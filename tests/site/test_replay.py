@@ -1,0 +1,54 @@
+"""A tuning history as tabs, on a made-up history."""
+
+import json
+import shutil
+
+import markdown
+import pytest
+from bs4 import BeautifulSoup
+
+from docs.theme.hooks import replay
+from docs.theme.hooks.context import Context, PageError
+from harness_min.course.notebooks import ROOT
+
+EXTENSIONS = ["pymdownx.details", "pymdownx.superfences", "pymdownx.tabbed"]
+MARKUP = "<b>*not* [markup](x)</b>"
+
+
+@pytest.fixture
+def root(tmp_path):
+    (folder := tmp_path / replay.HISTORIES / "trial").mkdir(parents=True)
+    (theme := tmp_path / "docs/theme").mkdir(parents=True)
+    shutil.copy(ROOT / "docs/theme/words.yml", theme)
+    (theme / "histories.zh.yml").write_text("trial: [{idea: a, prediction: b}]")
+    passed = {"status": "pass", "candidate_ms": 2.0, "speedup": 1.5}
+    failed = {"status": "fail", "reason": "race", "message": MARKUP}
+    steps = [
+        {"file": "a.py", "outcome": "promoted", "gain": 0.5, "verdict": passed},
+        {"file": "b.py", "outcome": "failed", "gain": None, "verdict": failed},
+    ]
+    for number, step in enumerate(steps):
+        (folder / step["file"]).write_text("pass\n" * 20 + f"x = {number}\n")
+        step |= {"idea": MARKUP, "prediction": "Faster."}
+    stamp = {"gpu": "a made-up GPU", "date": "today", "versions": {"torch": "t", "triton": "t"}}
+    (folder / "history.json").write_text(json.dumps(stamp | {"steps": steps}))
+    return tmp_path
+
+
+def test_each_step_has_its_words_as_text_and_its_result_and_change_folded(root):
+    text = str(replay.steps(Context(root, "en", ""), "trial"))
+    page = BeautifulSoup(markdown.markdown(text, extensions=EXTENSIONS), "html.parser")
+    (result, file), (refusal, change) = (
+        t.select("details") for t in page.select(".tabbed-content")
+    )
+    assert "2.000 ms, a gain of +50.0%" in result.text and file.text.count("pass") == 20
+    assert MARKUP in refusal.text and "-x = 0\n+x = 1" in change.text
+    assert page.text.count(MARKUP) == 3 and not page.select("b, a, em, details[open]")
+
+
+@pytest.mark.parametrize(
+    ("lang", "name", "words"), [("zh", "trial", "does not translate"), ("en", "other", "is no")]
+)
+def test_a_missing_history_or_translation_is_named(root, lang, name, words):
+    with pytest.raises(PageError, match=words):
+        replay.steps(Context(root, lang, ""), name)
