@@ -83,7 +83,8 @@ def _history(folder: Path) -> tuple[str, list[Step]]:
         for step in history["steps"]:
             if folder.resolve() not in (folder / step["file"]).resolve().parents:
                 raise ValueError(f"{step['file']} is outside its folder")
-            note = Note(*(str(step.get(key) or "") for key in ("idea", "prediction", "lesson")))
+            said = [str(step.get(key) or "") for key in ("idea", "prediction", "lesson")]
+            note = Note(idea=said[0], prediction=said[1], lesson=said[2])
             steps.append(Step((folder / step["file"]).read_bytes(), note))
         return str(history["problem"]), steps
     except (OSError, ValueError, KeyError, TypeError) as error:
