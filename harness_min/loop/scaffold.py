@@ -20,6 +20,7 @@ from harness_min.loop.ledger import Ledger
 from harness_min.loop.workspace import Settings, Workspace
 
 _COMMANDS = ("optimize", "benchmark", "log-experiment")
+_ALLOWED = ("log", "report", "check", "bench", "sweep", "profile", "build")  # the skills use these
 
 
 def init(
@@ -142,7 +143,7 @@ def _furnish(workspace: Workspace) -> list[str]:
     permissions = {
         "allow": [
             f"Edit(./{layout.CANDIDATE})",
-            *(f"Bash(harness-min {c} *)" for c in ("log", "report", "check", "bench", "profile")),
+            *(f"Bash(harness-min {c} *)" for c in _ALLOWED),
         ],
         "deny": [f"Edit(./{path})" for path in denied],
     }

@@ -90,7 +90,8 @@ def sweep(
     try:
         chosen = devices.choose(str(device))
         Problem(os.fspath(problem), overrides)
-        script = read_candidate(candidate)
+        if not isinstance(script := read_candidate(candidate), Script):
+            raise ValueError("A sweep replaces the constants of a file, so give it a file.")
         scripts = [replace(script, setting=setting) for setting in _settings(script, values)]
     except (Refusal, SetupError, ValueError) as error:
         return Sweep(Verdict("bench", getattr(error, "reason", "usage"), str(error), "", name))

@@ -77,6 +77,11 @@ def test_bad_values_are_named(candidate, values, words):
     assert verdict.reason == "usage" and words in verdict.message
 
 
+def test_a_function_has_no_constants_to_replace():
+    verdict = sweep("add", lambda x, y: x + y, {"THREADS": [1]}).verdict
+    assert verdict.reason == "usage" and "give it a file" in verdict.message
+
+
 def test_a_file_that_does_not_parse_fails_once(candidate):
     candidate.write_text("THREADS = (")
     result = sweep("add", candidate, {"THREADS": [1, 2]})
