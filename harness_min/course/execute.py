@@ -16,6 +16,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
+from harness_min.backends import children
 from harness_min.course import notebooks
 from harness_min.course.recorded import Recording
 
@@ -116,7 +117,7 @@ def _environment(folder: Path) -> dict[str, str]:
     programs = folder / "bin"
     programs.mkdir()
     command = programs / "harness-min"
-    command.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m harness_min "$@"\n')
+    command.write_text(f'#!/bin/sh\nexec {shlex.join(children.command("harness_min"))} "$@"\n')
     command.chmod(0o755)
     path = [str(programs), os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
     return {name: value for name, value in os.environ.items() if name != "HARNESS_MIN_RECORD"} | {

@@ -113,6 +113,12 @@ def test_pytest_runs_chapters_and_points_out_noise(checkout):
     assert "Its Python process died." in output
 
 
+def test_a_file_that_a_cell_writes_does_not_shadow_a_module_of_the_command(checkout):
+    source = "# %%\n# %%writefile typer.py\nraise SystemExit('mine')\n# %%\n# !harness-min --help\n"
+    cells = execute.execute(checkout.write("notebooks/01_a.py", source)).cells
+    assert "doctor" in "".join(output.text for output in cells[1].outputs)
+
+
 @pytest.mark.parametrize("option", ["--record", "--require-gpu"])
 def test_what_needs_a_gpu_is_refused_without_one(checkout, option):
     checkout.write("notebooks/01_a.py", "# %%\n1\n")

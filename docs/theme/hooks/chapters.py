@@ -12,6 +12,7 @@ from docs.theme.hooks import outputs
 from docs.theme.hooks.context import Context
 from docs.theme.hooks.course import Chapter, Course
 from docs.theme.hooks.download import Portable
+from docs.theme.hooks.labels import Labels
 from docs.theme.hooks.prose import PLACEHOLDER, NotebookProse, Prose
 
 LOCAL_SITE = "http://127.0.0.1:8000/"  # where `make serve` listens
@@ -23,12 +24,12 @@ _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 def for_page(context: Context, prose: Prose, chapter: Chapter) -> NotebookNode:
     """The notebook that mkdocs-jupyter renders through notebook.md.j2."""
-    notebook = _merged(chapter)
+    notebook, labels = _merged(chapter), Labels(context)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = prose.expand(cell.source)
             continue
-        html = outputs.as_html(cell.outputs, cell.id)
+        html = outputs.as_html(cell.outputs, cell.id, labels)
         shown = {"language": "python", "file": "", "code": cell.source}
         if written := _WRITEFILE.match(cell.source):
             language = _LANGUAGES.get(PurePosixPath(written[1]).suffix, "text")

@@ -1,0 +1,78 @@
+"""The recorded plots' labels: in Chinese on the Chinese pages, and legible in both languages."""
+
+import re
+
+import pytest
+
+from docs.theme.hooks import svg
+from docs.theme.hooks.context import Context
+from docs.theme.hooks.labels import Labels
+from harness_min.course import notebooks
+
+CHAPTERS = [f"chapters/{chapter.stem}/" for chapter in notebooks.chapters()]
+LABELS = Labels(Context(notebooks.ROOT, "zh", ""))
+KERNELS = notebooks.ROOT / "harness_min" / "kernels"
+# What stays in English: the library's operators and rungs, and these names and units.
+NAMES = {
+    *(folder.name for folder in KERNELS.glob("*/")),
+    *(" ".join(rung.stem.split("_")[1:]) for rung in KERNELS.glob("*/*_*.py")),
+    *("PyTorch", "eager", "torch.compile", "Inductor", "cuBLAS", "FlashAttention-2", "TFLOP/s"),
+    *("kernel", "gate", "allclose", "atol = rtol"),
+    *("thread", "shared", "constant", "warp", "promoted"),
+}
+CODE = re.compile(r"\w+[_/]\w+|NVIDIA .+")
+MISPLACED = """(plots) => plots.flatMap((plot) => {
+  const frame = plot.getBoundingClientRect();
+  const labels = [...plot.querySelectorAll("text")]
+    .filter((text) => /\\p{Script=Han}/u.test(text.textContent))
+    .map((text) => [text, text.getBoundingClientRect()]);
+  const level = (text) => !/rotate\\((?!-?(0|90)[ )])/.test(text.getAttribute("transform"));
+  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 &&
+    Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > Math.min(a.height, b.height) / 2;
+  return labels.flatMap(([text, box]) => [
+    ...(box.left < frame.left - 1 || box.right > frame.right + 1
+      ? [`${text.textContent} is cut off`] : []),
+    ...[...plot.querySelectorAll("text")]
+      .filter((other) => other != text && level(text) && meet(box, other.getBoundingClientRect()))
+      .map((other) => `${text.textContent} runs into ${other.textContent}`),
+  ]);
+})"""
+
+
+def labels(site, page):
+    return [text.get_text().strip() for text in site.article(page).select(".plot text")]
+
+
+def test_every_label_is_translated_or_a_name_and_every_translation_is_used(site):
+    shown = {label for page in CHAPTERS for label in labels(site, page)}
+    words = {label for label in shown if re.search("[A-Za-z]{2}", label)}
+    left = {w for w in words - NAMES if not LABELS.key(w) and not CODE.fullmatch(w)}
+    assert not left, "Add these to docs/theme/plots.zh.yml."
+    assert {found[0] for found in map(LABELS.key, words) if found} == set(LABELS.table)
+
+
+def test_a_chinese_page_has_the_same_numbers_under_chinese_labels(site):
+    english, chinese = (labels(site, f"{lang}chapters/02_agents/") for lang in ("", "zh/"))
+    pairs = dict(zip(english, chinese, strict=True))
+    assert pairs["misses 0.5%, wrong is faster"] == "漏检率 0.5%，出错更快"
+    numbers = [label for label in english if label.isdigit()]
+    assert numbers and all(pairs[number] == number for number in numbers)
+    assert (
+        "尝试次数" in site.article("zh/chapters/02_agents/").select_one(".plot svg")["aria-label"]
+    )
+
+
+@pytest.mark.parametrize("text", ["<b>&", "{0} {x}", "\\1"])
+def test_what_carries_over_stays_text(text):
+    label = f"heads of {text}".replace("&", "&amp;").replace("<", "&lt;")
+    plot = svg.plot(f"<svg><text>{label}</text></svg>", LABELS)
+    assert [(element.text, len(element)) for element in plot] == [(f"head 维度 {text}", 0)]
+
+
+def test_chinese_labels_fit_where_the_english_ones_stood(site, tab):
+    trouble = []
+    for page in CHAPTERS:
+        tab.goto(f"{site.url}zh/{page}")
+        faults = tab.locator(".plot > svg").evaluate_all(MISPLACED)
+        trouble += [f"{page}: {fault}" for fault in faults]
+    assert not trouble, "\n".join(trouble)
