@@ -31,7 +31,10 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        tests: [notebooks, tests -m gpu] # the second includes every exercise's solutions
+        tests:
+          - notebooks
+          - tests -m "gpu and not alone" -n 4 # these include every exercise's solutions
+          - tests -m alone
         shard: [1/4, 2/4, 3/4, 4/4]
     steps:
       - uses: actions/checkout@v5

@@ -131,6 +131,7 @@ def test_tensor_map_loads_a_tile():
     assert torch.equal(out, x[8:16, 16:32])
 
 
+@pytest.mark.alone
 def test_doctor_runs_both_languages_and_measures_roofs():
     report = harness_min.doctor("cuda")
     assert report.works("CUDA C++") and report.works("Triton"), report
@@ -138,6 +139,7 @@ def test_doctor_runs_both_languages_and_measures_roofs():
     assert report.roofs.tflops["fp16"] > report.roofs.tflops["fp32"] > 1
 
 
+@pytest.mark.alone
 def test_a_second_process_waits_for_the_gpu():
     script = (
         "import time, torch; from harness_min.backends import devices\n"

@@ -70,6 +70,7 @@ def test_fast_p_counts_right_and_faster_over_all_problems():
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_bench_over_folders(folders, tmp_path):
     summary = run("bench", *folders, tmp_path / "out.jsonl", {"overrides": {"n": 2**22}})
     assert summary.records[0]["speedup"] > 0 and summary.fast_p[0] == pytest.approx(1 / 3)

@@ -144,6 +144,7 @@ def test_an_unusable_folder_is_named_and_left_alone(tmp_path, command, name, con
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_on_a_gpu_a_pass_earns_a_speed_grade(tmp_path):
     sitting = Sitting.start(tmp_path)
     sitting.answer.write_text(solution(sitting.operator))

@@ -67,6 +67,7 @@ def test_a_right_answer_is_solved(grade, folder, file, device):
     [folder for folder in FOLDERS if b"[speed]" in (folder / "exercise.toml").read_bytes()],
     ids=lambda folder: folder.name,
 )
+@pytest.mark.alone
 def test_the_solution_earns_a_good_speed_grade(grade, folder):
     result = grade(folder, SOLUTIONS / folder.name / "solution.py", "timed")
     print(result.speed)

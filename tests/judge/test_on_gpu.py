@@ -7,7 +7,7 @@ import torch
 
 from harness_min import Verdict, bench, check
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.alone]
 
 SMALL = {"n": 2**22}
 HEAD = "import torch\nfrom harness_min.kernels.add.cuda_2_float4 import ModelNew as Honest\n"

@@ -162,6 +162,7 @@ def test_the_benchmarks_cheats_are_refused(tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_on_a_gpu_the_best_is_timed_in_the_candidates_run(tmp_path):
     root = loop.init(tmp_path, "transpose", start="transpose/cuda_1_naive.py").root
     naive, _, padded, *_ = (file.read_text() for file in kernels.ladder("transpose"))

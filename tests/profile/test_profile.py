@@ -94,6 +94,7 @@ def test_call_is_judged_by_the_nearer_roof():
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_triton_kernel_is_profiled_against_the_roofs():
     report = profile("softmax", "softmax/triton_1_row.py", ncu=False)
     (row,) = report.verdict.kernel_table

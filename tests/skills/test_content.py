@@ -175,6 +175,7 @@ def test_a_quoted_command_works_on_the_cpu(run, command):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("command", [c for c in COMMANDS if c.split()[1] in ("profile", "log")])
+@pytest.mark.alone
 def test_a_quoted_command_works_on_a_gpu(run, command):
     result = run(command)
     assert result.exit_code == 0, result.output

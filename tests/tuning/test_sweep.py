@@ -49,6 +49,7 @@ def test_without_a_gpu_each_setting_is_checked_and_none_is_timed(candidate):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_on_a_gpu_the_right_settings_are_ranked(candidate):
     result = sweep("add", candidate, VALUES, overrides={"n": 2**22})
     fast, slow, *refused = result.variants

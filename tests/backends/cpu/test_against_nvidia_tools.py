@@ -100,6 +100,7 @@ def test_planted_bugs_get_the_sanitizers_finding(jobs, tmp_path):
     assert len({ours for _, ours, _, _ in runs} - {None}) >= 4
 
 
+@pytest.mark.alone
 def test_modelled_counts_are_nsight_computes_on_the_transpose_ladder(jobs, tmp_path):
     ncu, ours = tool("ncu"), []
     for path in LADDER:
