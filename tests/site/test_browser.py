@@ -22,6 +22,7 @@ INSPECT = """() => {
     ...all(".widget").filter((e) => !e.offsetHeight).map(() => "an empty widget"),
   ];
 }"""
+SCROLL = "(list, top) => list.scrollTo(0, top)"
 searching = pytest.mark.parametrize("tab", [{"search": True}], indirect=True, ids=[""])
 
 
@@ -54,10 +55,10 @@ def test_search_finds_the_chapter(site, tab, lang, terms):
         hit = f".md-search-result__link[href^='{site.url}{lang}chapters/{chapter}/']"
         start = re.compile(f"^{term[:2]}", re.IGNORECASE)
         found = tab.locator(f"{hit} mark", has_text=start).first
-        for _ in range(100):  # the theme adds results as the reader scrolls
+        for turn in range(100):  # the theme adds results each time the reader reaches their end
             if found.count():
                 break
-            tab.locator(".md-search__scrollwrap").evaluate("list => list.scrollTo(0, 1e6)")
+            tab.locator(".md-search__scrollwrap").evaluate(SCROLL, turn % 2 * 1e6)
             tab.wait_for_timeout(200)
         expect(found).to_be_attached()
 

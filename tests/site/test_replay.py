@@ -1,4 +1,4 @@
-"""A tuning history as tabs, on a made-up history."""
+"""A tuning history as tabs, mostly on a made-up history."""
 
 import json
 import shutil
@@ -44,6 +44,15 @@ def test_each_step_has_its_words_as_text_and_its_result_and_change_folded(root):
     assert "2.000 ms, a gain of +50.0%" in result.text and file.text.count("pass") == 20
     assert MARKUP in refusal.text and "-x = 0\n+x = 1" in change.text
     assert page.text.count(MARKUP) == 3 and not page.select("b, a, em, details[open]")
+
+
+def test_the_search_finds_a_replays_ideas_and_not_its_code(site):
+    index = json.loads((site.folder / "search/search_index.json").read_text("utf-8"))
+    text = " ".join(
+        doc["text"] for doc in index["docs"] if doc["location"].startswith("guide/replay")
+    )
+    assert "threadIdx" in site.article("guide/replay/").text
+    assert "warpgroups" in text and "threadIdx" not in text
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def test_a_quoted_command_works_on_the_cpu(run, command):
     for part, there, absent in (
         ("triton_3_descriptors.py --target", ["wgmma.mma_async", "cp.async.bulk.tensor"], []),
         ("solution/model_new.py --target sm_90 --asm", ["ld.global.v4"], ["ld.local"]),
-        ("add/triton_1_block.py", ["ld.global.v4"], []),
+        ("add/triton_1_block.py --target", ["ld.global.v4"], []),
     ):
         if part in command:
             assert all(word in result.output for word in there)

@@ -55,11 +55,12 @@ def _result(context: Context, step: dict[str, Any]) -> str:
 
 def _code(context: Context, before: str | None, source: str) -> str:
     """The change from the step before, or the whole file where that is shorter."""
+    kind = "abstract spoiler"  # left out of the search, which so many versions would swamp
     lines = source.splitlines(keepends=True)
     change = list(difflib.unified_diff((before or "").splitlines(keepends=True), lines, n=2))[2:]
     if len(change) >= len(lines):
-        return _folded("abstract", context.say("replay_file"), fenced(source, "python"))
-    return _folded("abstract", context.say("replay_change"), fenced("".join(change), "diff"))
+        return _folded(kind, context.say("replay_file"), fenced(source, "python"))
+    return _folded(kind, context.say("replay_change"), fenced("".join(change), "diff"))
 
 
 def _folded(kind: str, title: str, body: str) -> str:
