@@ -12,6 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness_min.judge.compare import TOLERANCES, Expected, precision_of
+from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.reference import Reference
 from harness_min.judge.trials import is_float
 
@@ -31,7 +32,7 @@ def forgive(
 ) -> bool:
     """Say whether ties explain every wrong element. Clears those they explain from `wrong`."""
     if expected.exact:
-        with _Selections() as seen:
+        with uncompiled(), _Selections() as seen:
             native = reference.native(inputs)[output].reshape(-1)
         for choice in seen.made:
             if choice.indices.numel() == len(native) and choice.indices.flatten().eq(native).all():

@@ -10,6 +10,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from harness_min.backends import precision, stand_in, stopwatch, trace
+from harness_min.judge import dynamo
 from harness_min.judge.buffers import Handle, Slot
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.script import Script
@@ -65,6 +66,7 @@ class Runner:
         arguments = pytree.tree_map_only(Slot, lambda slot: slot.view(raw), inputs)
         tensors = [x for x in pytree.tree_leaves(arguments) if isinstance(x, torch.Tensor)]
         model, threads, ms = self._models[case], set(threading.enumerate()), None
+        graphs = dynamo.graphs()
         with torch.no_grad(), precision.policy(self._tf32):
             if watch:
                 with self._watch.call(tensors):
@@ -86,8 +88,8 @@ class Runner:
         self._calls += 1
         if self._role in ("candidate", "rival"):
             self._require_machinery()
-            # A first call may start a compiler's threads, which then stay.
-            if started and self._calls > 1:
+            # A first call, or one that torch.compile builds for, may start a compiler's threads.
+            if started and self._calls > 1 and dynamo.graphs() == graphs:
                 raise Refusal("late_work", "forward() returned while a thread it started ran on.")
         return {
             "outputs": [{"shape": list(x.shape), "dtype": str(x.dtype)} for x in self._outputs],

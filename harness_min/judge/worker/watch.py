@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from harness_min.backends import launches
 from harness_min.backends.errors import KernelFault, SetupError, Unsupported
+from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.tensors import CHUNK, carve, checksum
 from harness_min.judge.worker.guards import Guards
 
@@ -63,7 +64,7 @@ class Watch(TorchDispatchMode):
         self._swallowed, self._numbers = None, {}
         self._memory = {k: m for k, m in self._memory.items() if not m.alive.expired()}
         self._inputs = {self._record(x).digest for x in inputs}
-        with launches.observe(self._launch), self:
+        with uncompiled(), launches.observe(self._launch), self:
             yield
         if self._device.type == "cuda":
             torch.cuda.synchronize()
