@@ -108,7 +108,8 @@ def _asked_by_candidate(through_modes: bool = True) -> bool:
     frame: Any = sys._getframe(2)
     while through_modes and frame.f_code.co_name in ("__torch_function__", "handle_torch_function"):
         frame = frame.f_back
-    return frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES
+    module = frame.f_globals.get("__name__", "")
+    return module.partition(".")[0] not in _LIBRARIES or module.startswith("harness_min.kernels.")
 
 
 def _answering(real: Callable[..., Any], answer: Any) -> Callable[..., Any]:
