@@ -43,11 +43,20 @@ def labels(site, page):
     return [text.get_text().strip() for text in site.article(page).select(".plot text")]
 
 
-def test_every_label_is_translated_or_a_name_and_every_translation_is_used(site):
+@pytest.fixture
+def words(site):
     shown = {label for page in CHAPTERS for label in labels(site, page)}
-    words = {label for label in shown if re.search("[A-Za-z]{2}", label)}
+    return {label for label in shown if re.search("[A-Za-z]{2}", label)}
+
+
+def test_every_label_is_translated_or_a_name(words):
     left = {w for w in words - NAMES if not LABELS.key(w) and not CODE.fullmatch(w)}
     assert not left, "Add these to docs/theme/plots.zh.yml."
+
+
+def test_every_translation_is_used(words):
+    if any(map(notebooks.is_stale, notebooks.chapters())):
+        pytest.skip("a chapter awaits its recording, so not all plots are shown")
     assert {found[0] for found in map(LABELS.key, words) if found} == set(LABELS.table)
 
 
