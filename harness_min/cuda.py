@@ -107,6 +107,9 @@ class Kernel:
         geometry = Geometry.of(items)
 
         def launch(*values: Any) -> None:
+            if torch.compiler.is_compiling():  # Dynamo cannot trace a launch, so end its graph here
+                torch.compiler.disable(launch)(*values)
+                return
             tensors = tensors_in(values)
             devices = {tensor.device for tensor in tensors} or {_default_device()}
             if len(devices) > 1:

@@ -3,9 +3,8 @@
 `check("softmax", "softmax/triton_1_row.py")` finds both here. Every kernel is model-written.
 """
 
-import functools
+import importlib
 import re
-import runpy
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +33,5 @@ def load(rung: str, *init_inputs: Any) -> Any:
     files = {file.name: file for file in ladder(problem)}
     if name and name not in files:
         raise ValueError(f"{problem} has no rung {name!r}. It has: {', '.join(files)}.")
-    return _model(files[name or list(files)[-1]])(*init_inputs)
-
-
-@functools.cache  # so that a file's kernels are compiled and tuned once
-def _model(file: Path) -> Any:
-    return runpy.run_path(str(file))["ModelNew"]
+    stem = files[name or list(files)[-1]].stem
+    return importlib.import_module(f"{__name__}.{problem}.{stem}").ModelNew(*init_inputs)

@@ -1,8 +1,9 @@
 """Candidates that call torch.compile themselves."""
 
 import pytest
+import torch
 
-from harness_min import bench, check
+from harness_min import bench, check, kernels
 
 HEAD = "import torch\nfrom harness_min.kernels.add.cuda_1_scalar import ModelNew as Add\n"
 # It adds an error to the captured graph's result, and leaves a thread running as Inductor does.
@@ -33,12 +34,28 @@ class ModelNew(torch.nn.Module):
 """
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("when", WHEN)
 @pytest.mark.parametrize(("error", "reason"), [(0, "ok"), (1, "wrong_when_timed")])
-def test_the_compiled_code_is_judged_and_the_judge_is_not_compiled(write, when, error, reason):
-    verdict = check("add", write("c.py", HEAD + BACKEND.format(error=error) + WHEN[when]))
-    assert verdict.reason == reason, verdict
+def test_a_gpu_runs_the_compiled_code_and_the_judge_stays_plain(write, when, error, reason, device):
+    file = write("c.py", HEAD + BACKEND.format(error=error) + WHEN[when])
+    verdict = check("add", file, device=device, overrides={"n": 4096})
+    assert verdict.reason == (reason if device == "cuda" else "ok"), verdict
     assert "watch.py" not in str(verdict)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_cuda_launch_works_inside_a_compiled_function(device):
+    add, graphs = kernels.load("add/cuda_1_scalar.py"), []
+
+    @torch.compile(backend=lambda graph, inputs: graphs.append(graph.code) or graph)
+    def layer(x, y):
+        return add(x.sin(), y).cos()
+
+    for _ in range(2):
+        x, y = torch.randn(2, 300, device=device)
+        assert torch.equal(layer(x, y), (x.sin() + y).cos())
+    assert ".sin()" in graphs[0] and ".cos()" in graphs[-1]
 
 
 def test_compiling_is_no_kernel_of_ones_own(write):

@@ -75,7 +75,8 @@ class Runner:
                 restore = _spoil(tensors)
                 result = self._stopwatch.run(lambda: model(*arguments), prepare=restore)
             else:
-                result = model(*arguments)
+                with dynamo.uncompiled():  # it cannot trace the interpreter, or build a GPU's code
+                    result = model(*arguments)
         started = set(threading.enumerate()) - threads
         self._outputs = [self._plain(x) for x in flatten(result, self._device)]
         self._probes = [x.clone() for x in self._samples()]
