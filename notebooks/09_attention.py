@@ -541,14 +541,15 @@ print(f"predicted for the layer: {amdahl:.2f}x")
 
 # %%
 def bench_layer() -> dict:
-    fused = ["decoder_layer/cuda_1_epilogues.py"] * chip["hopper"]
-    options = {"torch_compile": True, "against": fused, "overrides": MAIN_SHAPE}
+    fused = ["decoder_layer/cuda_1_epilogues.py", "decoder_layer/cuda_2_graph.py"]
+    options = {"torch_compile": True, "against": fused * chip["hopper"], "overrides": MAIN_SHAPE}
     return harness_min.bench("decoder_layer", candidate, **options).to_dict()
 
 
 verdict = Verdict.from_dict(lab.measure("layer_verdict", bench_layer))
 assert verdict.passed, verdict
-layer = lab.note("layer", {side.role: side.ms for side in verdict.sides})
+layer = {"graph" if "graph" in side.name else side.role: side.ms for side in verdict.sides}
+lab.note("layer", layer)
 
 _, axes = plt.subplots(figsize=(6, 3.8), layout="constrained")
 ends = torch.zeros(2)
@@ -556,7 +557,8 @@ for name, row in profile.items():
     widths = layer["reference"] * torch.tensor([row["share"], after[name]])
     axes.barh(["eager", "Triton, predicted"], widths, left=ends, height=0.6, label=name)
     ends += widths
-names = {"candidate": "Triton, measured", "compiled": "torch.compile", "rival": "CUDA, fused"}
+names = {"candidate": "Triton, measured", "compiled": "torch.compile"}
+names |= {"rival": "CUDA, fused", "graph": "and as a graph"}
 measured = {name: layer[role] for role, name in names.items() if role in layer}
 axes.barh([*measured], [*measured.values()], height=0.6, fill=False, edgecolor="C5")
 for row, ms in enumerate([*ends.tolist(), *measured.values()]):

@@ -464,11 +464,11 @@ runs = {"tuner alone": chase([tuner]), "rewriter alone": chase([rewriter])}
 runs["taking turns"] = chase([tuner, rewriter])
 _, axes = plt.subplots(layout="constrained")
 for name, trees in runs.items():
-    axes.semilogy([ms(tree) for tree in trees], marker="o", label=name)
+    axes.plot([ms(tree) for tree in trees], marker="o", label=name)
     print(f"{name:15} best {min(map(ms, trees)):.3f} ms, last {ms(trees[-1]):.3f} ms")
 lab.note("chased", {name: [ms(tree) for tree in trees] for name, trees in runs.items()})
 axes.set(xlabel="turn (scripted agents)", ylabel="the kernel in the tree (ms)", title=lab.source)
-axes.yaxis.set_major_formatter("{x:g}")
+axes.set_ylim(bottom=0)
 axes.figure.legend(loc="outside lower center", ncols=3)
 plt.show()
 

@@ -61,6 +61,7 @@ measured / cuBLAS: 实测 / cuBLAS
 Triton, predicted: Triton，预测
 Triton, measured: Triton，实测
 CUDA, fused: CUDA，融合
+and as a graph: 再加 CUDA Graph
 
 "{} instructions": 每元素 {} 条指令
 with tl.exp: 改用 tl.exp

@@ -10,7 +10,7 @@ from harness_min import Unsupported, build, kernels
 from harness_min.backends import nvrtc
 
 ATTENTION, SPLIT = "flash_attention/cuda_1_hopper.py", "gemm/cuda_14_split_k.py"
-LAYER = "decoder_layer/cuda_1_epilogues.py"
+LAYER, GRAPH = "decoder_layer/cuda_1_epilogues.py", "decoder_layer/cuda_2_graph.py"
 needs_nvrtc = pytest.mark.skipif(not nvrtc.version(), reason="NVRTC is not installed")
 
 
@@ -85,6 +85,30 @@ def test_each_plan_of_split_k_is_exact_on_small_whole_numbers(m, n):
     assert torch.equal(load(SPLIT)(a, b), (a.double() @ b.double()).bfloat16())
 
 
+@pytest.mark.gpu
+def test_the_graph_follows_inputs_shapes_and_weights_and_keeps_earlier_results():
+    plain, graphed = (load(rung, 256, 384, 2, 2, 128).cuda() for rung in (LAYER, GRAPH))
+    results, graphs = [], []
+    for length, weights in (
+        (40, "changed"),
+        (40, "same"),
+        (40, "changed"),
+        (40, "moved"),
+        (9, "same"),
+        (0, "same"),
+    ):
+        if weights != "same":
+            state = {name: normal(*x.shape) / 16 for name, x in plain.state_dict().items()}
+            plain.load_state_dict(state)
+            graphed.load_state_dict(state, assign=weights == "moved")
+        angles = torch.randn(length, 64, device="cuda")
+        inputs = normal(length, 2, 256).transpose(0, 1), angles.cos(), angles.sin()
+        results.append((graphed(*inputs), plain(*inputs)))
+        graphs.append(graphed.graph)
+    assert all(torch.equal(actual, expected) for actual, expected in results)
+    assert [graphs.index(graph) for graph in graphs] == [0, 0, 0, 3, 4, 4]
+
+
 def test_a_split_fits_one_wave_and_large_products_get_none():
     choose = runpy.run_path(str(kernels.ROOT / SPLIT))["choose"]
     for m in (1, 64, 65, 128, 300, 512):
@@ -95,7 +119,7 @@ def test_a_split_fits_one_wave_and_large_products_get_none():
 
 
 @needs_nvrtc
-@pytest.mark.parametrize(("rung", "count"), [(ATTENTION, 1), (LAYER, 5)])
+@pytest.mark.parametrize(("rung", "count"), [(ATTENTION, 1), (LAYER, 5), (GRAPH, 5)])
 def test_fused_kernels_fit_and_do_not_spill(rung, count):
     report = build(rung.partition("/")[0], rung, targets=["sm_90"])
     products = [each for each in report.builds if "wgmma.mma_async" in each.assembly]
