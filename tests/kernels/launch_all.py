@@ -32,10 +32,16 @@ def launch(rung):
 
 
 if __name__ == "__main__":
+    torch.cuda.init()  # before this, switching the cache does nothing
     for rung in sorted(kernels.ROOT.glob("*/cuda_*.py")):
+        # Inside one of torch's cached blocks, memcheck cannot tell where a tensor ends. Only a
+        # graph keeps the cache, as a capture may not call cudaMalloc; its kernels are a lower
+        # rung's, which runs without.
+        torch.cuda.caching_allocator_enable(rung.stem.endswith("_graph"))
         with contextlib.suppress(Unsupported):  # this GPU is too old for the rung
             launch(rung)
         print("done", rung, flush=True)
+    torch.cuda.caching_allocator_enable(False)
     x = torch.zeros(63).cuda()
     cuda.compile(PLANTED).planted[1, 64](x, 63)
     with contextlib.suppress(RuntimeError):

@@ -20,9 +20,8 @@ TOOLS = ["memcheck", "racecheck"]
 def test_the_planted_bug_is_the_sanitizers_only_finding():
     path = os.pathsep.join([os.environ["PATH"], "/usr/local/cuda/bin"])
     sanitizer = shutil.which("compute-sanitizer", path=path) or pytest.skip("no compute-sanitizer")
-    # Inside one of torch's cached blocks, memcheck could not tell where a tensor ends.
-    env = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    env["PYTHONPATH"] = os.pathsep.join([str(kernels.ROOT.parents[1]), *filter(None, sys.path)])
+    search = os.pathsep.join([str(kernels.ROOT.parents[1]), *filter(None, sys.path)])
+    env = os.environ | {"PYTHONPATH": search}
 
     def run(tool):
         flags = ["--tool", tool, "--report-api-errors", "no", "--show-backtrace", "no"]
