@@ -533,10 +533,10 @@ amdahl = lab.note("amdahl", 1 / sum(after.values()))
 print(f"predicted for the layer: {amdahl:.2f}x")
 
 # %% [markdown] tags=["en"]
-# Our RoPE is {{ profile.rope.speedup | f(".0f") }} times as fast as eager's string of fp32 temporaries, and yet the law promises the layer only {{ amdahl | f(".2f") }}x. The products are {{ profile.gemm.share | f(".0%") }} of the time, and cuBLAS was already at the roof. Even if everything else took no time, we would gain {{ (1 / profile.gemm.share) | f(".2f") }}x. Now we time the layer, against eager and against `torch.compile`. On Hopper we add a version in CUDA, which goes beyond swapping one operation at a time. It has the attention above, and does RoPE, SwiGLU and both sums in the epilogues of chapter 8's rung 13.
+# Our RoPE is {{ profile.rope.speedup | f(".0f") }} times as fast as eager's string of fp32 temporaries, and yet the law promises the layer only {{ amdahl | f(".2f") }}x. The products are {{ profile.gemm.share | f(".0%") }} of the time, and cuBLAS was already at the roof. Even if everything else took no time, we would gain {{ (1 / profile.gemm.share) | f(".2f") }}x. Now we time the layer, against eager and against `torch.compile`. On Hopper we add a version in CUDA, which goes beyond swapping one operation at a time. It has the attention above, and does RoPE, SwiGLU and both sums in the epilogues of chapter 8's rung 13. We time it as it is, and as a **CUDA graph**: its launches are captured once, and one call of the driver then replays them all.
 
 # %% [markdown] tags=["zh"]
-# eager 的 RoPE 要产生一连串 fp32 临时张量，我们的速度是它的 {{ profile.rope.speedup | f(".0f") }} 倍；可是按 Amdahl 定律，整层只能快到 {{ amdahl | f(".2f") }} 倍。矩阵乘法占了 {{ profile.gemm.share | f(".0%") }} 的时间，而 cuBLAS 早已贴着硬件上限。就算其余部分完全不花时间，也只有 {{ (1 / profile.gemm.share) | f(".2f") }} 倍。现在给整层计时，与 eager 和 `torch.compile` 比较。在 Hopper 上再加一个 CUDA 版本，它不再是逐个替换算子：注意力用上面的 CUDA kernel，RoPE、SwiGLU 和两次残差相加则都放进第 8 章第 13 级的尾声里。
+# eager 的 RoPE 要产生一连串 fp32 临时张量，我们的速度是它的 {{ profile.rope.speedup | f(".0f") }} 倍；可是按 Amdahl 定律，整层只能快到 {{ amdahl | f(".2f") }} 倍。矩阵乘法占了 {{ profile.gemm.share | f(".0%") }} 的时间，而 cuBLAS 早已贴着硬件上限。就算其余部分完全不花时间，也只有 {{ (1 / profile.gemm.share) | f(".2f") }} 倍。现在给整层计时，与 eager 和 `torch.compile` 比较。在 Hopper 上再加一个 CUDA 版本，它不再是逐个替换算子：注意力用上面的 CUDA kernel，RoPE、SwiGLU 和两次残差相加则都放进第 8 章第 13 级的尾声里。这个版本测两次：一次直接运行，一次做成 **CUDA Graph**，也就是先把各次启动捕获下来，以后只调用一次驱动就能全部重放。
 
 
 # %%
@@ -571,9 +571,11 @@ plt.show()
 # %% [markdown] tags=["en"]
 # We predicted {{ amdahl | f(".2f") }}x for the Triton layer, and measured {{ (layer.reference / layer.candidate) | f(".2f") }}x. The fused one gains {{ (layer.reference / layer.rival) | f(".2f") }}x. And `torch.compile` gains {{ (layer.reference / layer.compiled) | f(".2f") }}x from one line of code: it fuses the same memory-bound operations, and leaves the products to cuBLAS and attention to cuDNN.
 #
-# Amdahl's law adds up the GPU's work, and a layer also has the host's. The judge hides a millisecond of Python, and our wrappers, which build descriptors for launch after launch, can take longer than that. Then the GPU waits, and the bar grows with the slowness of the CPU: on the machines that we tried, the fused layer came out anywhere from a little behind `torch.compile` to a little ahead. When a call takes longer than its kernels add up to, `harness-min profile` says so. A real model runs layer after layer, which lets the host get ahead.
+# Amdahl's law adds up the GPU's work, and a layer also has the host's. The judge hides a millisecond of Python, and our wrappers, which build descriptors for launch after launch, can take longer than that. Then the GPU waits, and the bar grows with the slowness of the CPU: on the machines that we tried, the fused layer came out anywhere from a little behind `torch.compile` to a little ahead. When a call takes longer than its kernels add up to, `harness-min profile` says so.
 #
-# That is the honest worth of three chapters on a standard layer: about what the compiler gives. Your own kernels pay where no library has gone, as with a new kind of attention, or a grouped product like the MoE's. [Chapter 10](10_compiler.md) looks at what the compiler writes, and where it can be beaten.
+# A graph takes that Python out of the call, at a price. It holds addresses, so ours copies the inputs in and the result out. Here it takes {{ layer.graph | f(".2f") }} ms against the plain version's {{ layer.rival | f(".2f") }}: this host kept up, so there was no wait to remove, and only the price shows. Reach for a graph once you have seen the GPU wait.
+#
+# That is the honest worth of three chapters on a standard layer: what the compiler gives, and at best a little more. Your own kernels pay where no library has gone, as with a new kind of attention, or a grouped product like the MoE's. [Chapter 10](10_compiler.md) looks at what the compiler writes, and where it can be beaten.
 #
 # !!! tip "The habit to keep"
 #     Profile the model before you hand an agent a kernel. Ask for the operation with the most time to lose, name the strongest baseline and the shapes that you really run, and work out with Amdahl's law what success would be worth.
@@ -616,9 +618,11 @@ plt.show()
 # %% [markdown] tags=["zh"]
 # Triton 版本的预测是 {{ amdahl | f(".2f") }} 倍，实测是 {{ (layer.reference / layer.candidate) | f(".2f") }} 倍；融合版本是 {{ (layer.reference / layer.rival) | f(".2f") }} 倍。而 `torch.compile` 只用一行代码就得到 {{ (layer.reference / layer.compiled) | f(".2f") }} 倍：它融合的是同样那些访存受限的算子，矩阵乘法留给 cuBLAS，注意力留给 cuDNN。
 #
-# Amdahl 定律只加总了 GPU 的工作，可一层里还有主机的工作。评测器能掩盖一毫秒的 Python 开销，而我们的封装代码每启动一次都要构造描述符，加起来可能不止这么久。这时 GPU 只好等着，CPU 越慢，横条就越长：在我们试过的几台机器上，融合版本有时略慢于 `torch.compile`，有时略快。如果一次调用比它的各个 kernel 加起来还久，`harness-min profile` 会指出来。真实的模型是一层接一层地跑，主机有机会赶到前面去。
+# Amdahl 定律只加总了 GPU 的工作，可一层里还有主机的工作。评测器能掩盖一毫秒的 Python 开销，而我们的封装代码每启动一次都要构造描述符，加起来可能不止这么久。这时 GPU 只好等着，CPU 越慢，横条就越长：在我们试过的几台机器上，融合版本有时略慢于 `torch.compile`，有时略快。如果一次调用比它的各个 kernel 加起来还久，`harness-min profile` 会指出来。
 #
-# 实事求是地说，在一个标准的层上，三章功夫换来的收益和编译器给的差不多。自己写 kernel，真正划算的是库还没覆盖到的地方，比如一种新的注意力，或者 MoE 那样的分组乘法。[第 10 章](10_compiler.md)就来看编译器写了些什么，哪里可以胜过它。
+# CUDA Graph 能把这些 Python 开销移出调用，但也有代价：图里记的是地址，所以我们得把输入拷进去，再把结果拷出来。这里它用了 {{ layer.graph | f(".2f") }} ms，直接运行是 {{ layer.rival | f(".2f") }} ms：这台主机跟得上，没有等待可省，于是只剩下代价。先看到 GPU 在等，再考虑用 CUDA Graph。
+#
+# 实事求是地说，在一个标准的层上，三章功夫换来的收益和编译器给的差不多，至多再略快一点。自己写 kernel，真正划算的是库还没覆盖到的地方，比如一种新的注意力，或者 MoE 那样的分组乘法。[第 10 章](10_compiler.md)就来看编译器写了些什么，哪里可以胜过它。
 #
 # !!! tip "值得养成的习惯"
 #     把 kernel 交给智能体之前，先对整个模型做性能分析。挑可省时间最多的算子，指明最强的基线和实际会用到的形状，再用 Amdahl 定律算一算：就算成功了，又值多少。

@@ -343,6 +343,11 @@
       means:
         en: A queue of GPU work, which runs in order while the CPU goes on.
         zh: GPU 的任务队列：任务按序执行，CPU 无须等待。
+    - en: [CUDA graph]
+      zh: [CUDA Graph]
+      means:
+        en: A series of launches, captured once with their addresses and replayed by one call.
+        zh: 连同地址一起捕获下来的一串启动，之后一次调用即可全部重放。
     - en: [occupancy]
       zh: [占用率]
       means:

@@ -56,3 +56,9 @@ def test_llamas_mean_is_geometric_and_for_each_ladder():
 def test_a_shape_that_was_not_measured_is_named():
     with pytest.raises(LookupError, match="no op at"):
         library({}).entry("op", n=9)
+
+
+def test_measuring_one_operator_again_does_not_date_the_others():
+    entries = [{"date": day} for day in ("2026-03-02", "2026-03-01", "2026-03-02")]
+    stored = {"date": "2026-03-02", "operators": entries}
+    assert Library(Context(ROOT, "en", ""), stored).dates == ["2026-03-01", "2026-03-02"]

@@ -38,6 +38,11 @@ class Library:
         self._context, self._entries = context, stored["operators"]
 
     @property
+    def dates(self) -> list[str]:
+        """The days of measurement. The file's own date is only that of its latest entry."""
+        return sorted({entry["date"] for entry in self._entries})
+
+    @property
     def memory_bound(self) -> list[Entry]:
         """The top rungs of the memory-bound operators, at each problem's own shape."""
         return [
