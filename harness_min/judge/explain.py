@@ -106,12 +106,16 @@ def _diagnose(
 def _narrower_type(
     expected: Expected, actual: torch.Tensor, ours: torch.Tensor, truth: torch.Tensor
 ) -> str | None:
-    """Recognise errors that are small and of both signs, as rounding to fewer bits leaves."""
+    """Recognise errors that are small, as rounding to fewer bits leaves."""
     error = (ours - truth).abs() / (truth.abs() + expected.scale)
     if error.max() > max(2**-6, 8 * expected.tolerance) or expected.tolerance > 2**-4:
         return None
     if expected.precision not in ("fp32", "fp64"):
-        return "too much rounding. Accumulate in fp32, and round once, at the end."
+        # In 16 bits, a factor that is a few per cent off looks no different from rounding.
+        return (
+            "too much rounding. Accumulate in fp32, and round once, at the end. If you already "
+            "do, look for a missing factor near 1, such as an online softmax's rescaling."
+        )
     for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16"), (torch.float32, "fp32")):
         values = actual[:_SAMPLE]
         if dtype != expected.dtype and torch.equal(values.to(dtype).to(values.dtype), values):

@@ -224,5 +224,16 @@ def test_a_pitfall_is_real_and_the_judge_finds_it(tmp_path, rung, right, wrong):
     source = (kernels.ROOT / rung).read_text()
     assert right in source
     (file := tmp_path / "fallen.py").write_text(source.replace(right, wrong))
-    verdict = harness_min.check(rung.partition("/")[0], file)
+    verdict = harness_min.check(rung.partition("/")[0], file, seed=0)
     assert verdict.reason in ("wrong_values", "unwritten_output"), verdict
+
+
+@needs_triton
+def test_a_lost_rescaling_that_looks_like_rounding_is_refused_and_named(tmp_path):
+    """With about one seed in 200, no row's peak rises by much after its first tile."""
+    rung, right, wrong = PITFALLS[-1]
+    source = (kernels.ROOT / rung).read_text()
+    (file := tmp_path / "fallen.py").write_text(source.replace(right, wrong))
+    verdict = harness_min.check("flash_attention", file, seed=179)
+    assert (verdict.status, verdict.reason) == ("fail", "low_precision"), verdict
+    assert "rescaling" in str(verdict)
