@@ -35,7 +35,13 @@ def running(root, eventually):
     def running(first):
         agent = f"{first}; sleep 600 & echo $! > draft; mv draft pid; wait"
         command = [sys.executable, "-c", LOOP, root, agent]
-        started.append(subprocess.Popen(command, env=children.environment()))
+        process = subprocess.Popen(
+            command,
+            env=children.environment(),
+            # A script that runs the tests with `&` leaves them ignoring SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        )
+        started.append(process)
         eventually((root / "pid").exists)
         return started[0]
 
