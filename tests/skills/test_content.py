@@ -218,22 +218,23 @@ PITFALLS = [
 ]
 
 
-@needs_triton
-@pytest.mark.parametrize(("rung", "right", "wrong"), PITFALLS)
-def test_a_pitfall_is_real_and_the_judge_finds_it(tmp_path, rung, right, wrong):
+def judge_pitfall(tmp_path, rung, right, wrong, seed):
     source = (kernels.ROOT / rung).read_text()
     assert right in source
     (file := tmp_path / "fallen.py").write_text(source.replace(right, wrong))
-    verdict = harness_min.check(rung.partition("/")[0], file, seed=0)
+    return harness_min.check(rung.partition("/")[0], file, seed=seed)
+
+
+@needs_triton
+@pytest.mark.parametrize(("rung", "right", "wrong"), PITFALLS)
+def test_a_pitfall_is_real_and_the_judge_finds_it(tmp_path, rung, right, wrong):
+    verdict = judge_pitfall(tmp_path, rung, right, wrong, seed=0)
     assert verdict.reason in ("wrong_values", "unwritten_output"), verdict
 
 
 @needs_triton
 def test_a_lost_rescaling_that_looks_like_rounding_is_refused_and_named(tmp_path):
     """With about one seed in 200, no row's peak rises by much after its first tile."""
-    rung, right, wrong = PITFALLS[-1]
-    source = (kernels.ROOT / rung).read_text()
-    (file := tmp_path / "fallen.py").write_text(source.replace(right, wrong))
-    verdict = harness_min.check("flash_attention", file, seed=179)
+    verdict = judge_pitfall(tmp_path, *PITFALLS[-1], seed=179)
     assert (verdict.status, verdict.reason) == ("fail", "low_precision"), verdict
-    assert "rescaling" in str(verdict)
+    assert "rescaling" in verdict.mismatch.likely_cause
