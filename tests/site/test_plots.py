@@ -1,7 +1,8 @@
-"""The recorded plots' labels: in Chinese on the Chinese pages, and legible in both languages."""
+"""The recorded plots' labels: in Chinese on the Chinese pages and downloads, and legible."""
 
 import re
 
+import nbformat
 import pytest
 
 from docs.theme.hooks import svg
@@ -43,6 +44,11 @@ def labels(site, page):
     return [text.get_text().strip() for text in site.article(page).select(".plot text")]
 
 
+def plots(file):
+    outputs = (o for cell in nbformat.read(file, 4).cells for o in cell.get("outputs", []))
+    return [o.data["image/svg+xml"] for o in outputs if "image/svg+xml" in o.get("data", {})]
+
+
 @pytest.fixture
 def words(site):
     shown = {label for page in CHAPTERS for label in labels(site, page)}
@@ -71,10 +77,26 @@ def test_a_chinese_page_has_the_same_numbers_under_chinese_labels(site):
     )
 
 
+@pytest.mark.parametrize("lang", ["", "zh/"], ids=["en", "zh"])
+def test_a_download_has_the_labels_of_its_page(site, lang):
+    for page in CHAPTERS:
+        [file] = (site.folder / lang / page).glob("*.ipynb")
+        texts = [text for plot in plots(file) for text in svg.plot(plot).iter("text")]
+        downloaded = ["".join(text.itertext()).split() for text in texts]
+        assert downloaded == [label.split() for label in labels(site, lang + page)], page
+
+
+def test_translating_changes_nothing_but_labels():
+    [plot] = plots(notebooks.ROOT / "notebooks/recorded/02_agents.ipynb")
+    translated = LABELS.translate(plot)
+    assert "尝试次数" in translated
+    assert re.sub(">[^<]*</text>", "", translated) == re.sub(">[^<]*</text>", "", plot)
+
+
 @pytest.mark.parametrize("text", ["<b>&", "{0} {x}", "\\1"])
 def test_what_carries_over_stays_text(text):
     label = f"heads of {text}".replace("&", "&amp;").replace("<", "&lt;")
-    plot = svg.plot(f"<svg><text>{label}</text></svg>", LABELS)
+    plot = svg.plot(LABELS.translate(f"<svg><text>{label}</text></svg>"))
     assert [(element.text, len(element)) for element in plot] == [(f"head 维度 {text}", 0)]
 
 

@@ -24,12 +24,12 @@ _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 def for_page(context: Context, prose: Prose, chapter: Chapter) -> NotebookNode:
     """The notebook that mkdocs-jupyter renders through notebook.md.j2."""
-    notebook, labels = _merged(chapter), Labels(context)
+    notebook = _merged(context, chapter)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = prose.expand(cell.source)
             continue
-        html = outputs.as_html(cell.outputs, cell.id, labels)
+        html = outputs.as_html(cell.outputs, cell.id)
         shown = {"language": "python", "file": "", "code": cell.source}
         if written := _WRITEFILE.match(cell.source):
             language = _LANGUAGES.get(PurePosixPath(written[1]).suffix, "text")
@@ -43,7 +43,7 @@ def for_page(context: Context, prose: Prose, chapter: Chapter) -> NotebookNode:
 
 
 def for_download(context: Context, course: Course, chapter: Chapter) -> NotebookNode:
-    notebook = _merged(chapter)
+    notebook = _merged(context, chapter)
     prose = NotebookProse(context, course, chapter.page, chapter)
     site = context.url or LOCAL_SITE + ("" if context.lang == "en" else f"{context.lang}/")
     portable = Portable(site, "chapters")
@@ -78,14 +78,18 @@ def banner(state: str, text: str) -> str:
     return f'<aside class="outdated" data-state="{state}" data-search-exclude="true">{html}</aside>'
 
 
-def _merged(chapter: Chapter) -> NotebookNode:
-    cells = copy.deepcopy(chapter.cells)
+def _merged(context: Context, chapter: Chapter) -> NotebookNode:
+    cells, labels = copy.deepcopy(chapter.cells), Labels(context)
     for index, cell in enumerate(cells):
         cell.id, cell.metadata = f"cell{index}", {}
     code = [cell for cell in cells if cell.cell_type == "code"]
     for number, (cell, twin) in enumerate(zip(code, chapter.run.match(code), strict=True), 1):
         if twin is not None:
-            cell.outputs, cell.execution_count = twin.outputs, twin.execution_count or number
+            cell.outputs = copy.deepcopy(twin.outputs)
+            cell.execution_count = twin.execution_count or number
+            for data in (output.get("data", {}) for output in cell.outputs):
+                if "image/svg+xml" in data:
+                    data["image/svg+xml"] = labels.translate(data["image/svg+xml"])
     metadata = {"kernelspec": _KERNEL, "language_info": {"name": "python"}}
     notebook: NotebookNode = nbformat.v4.new_notebook(cells=cells, metadata=metadata)
     return notebook

@@ -1,10 +1,13 @@
 """Put a recorded plot's labels into the page's language. Its numbers and lines are not touched."""
 
 import re
+from html import escape, unescape
 
 import yaml
 
 from docs.theme.hooks.context import Context
+
+_TEXT = re.compile(r"(<text\b[^>]*>)([^<]+)(?=</text>)")
 
 
 class Labels:
@@ -21,6 +24,10 @@ class Labels:
                 return key, found.groups()
         return None
 
-    def __call__(self, label: str) -> str:
-        found = self.key(label)
-        return self.table[found[0]].format(*found[1]) if found else label
+    def translate(self, plot: str) -> str:
+        """Take and return the source of matplotlib's SVG."""
+        return _TEXT.sub(self._label, plot)
+
+    def _label(self, text: re.Match[str]) -> str:
+        found = self.key(unescape(text[2]))
+        return text[1] + escape(self.table[found[0]].format(*found[1])) if found else text[0]

@@ -1,7 +1,7 @@
 """A cell's recorded outputs as HTML. What it printed stays text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from html import escape
 
 from nbformat import NotebookNode
@@ -11,10 +11,10 @@ from docs.theme.hooks import svg
 _ANSI = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-def as_html(outputs: Sequence[NotebookNode], prefix: str, translate: Callable[[str], str]) -> str:
+def as_html(outputs: Sequence[NotebookNode], prefix: str) -> str:
     parts, printed = [], ""
     for index, output in enumerate(outputs):
-        if rich := _rich(output, f"{prefix}-{index}-", translate):
+        if rich := _rich(output, f"{prefix}-{index}-"):
             parts += [_text(printed), rich]
             printed = ""
         elif output.output_type == "stream":
@@ -27,12 +27,12 @@ def as_html(outputs: Sequence[NotebookNode], prefix: str, translate: Callable[[s
     return f'<div class="output">{body}</div>' if body else ""
 
 
-def _rich(output: NotebookNode, prefix: str, translate: Callable[[str], str]) -> str:
+def _rich(output: NotebookNode, prefix: str) -> str:
     data = output.get("data", {})
     if "text/html" in data:
         return f'<div class="output-html">{data["text/html"]}</div>'
     if "image/svg+xml" in data:
-        plot = svg.plot(data["image/svg+xml"], translate)
+        plot = svg.plot(data["image/svg+xml"])
         return f'<div class="plot">{svg.inline(plot, prefix)}</div>'
     for kind in ("image/png", "image/jpeg"):
         if kind in data:

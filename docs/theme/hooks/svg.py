@@ -1,7 +1,6 @@
 """Make SVG files fit for use inside a page."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -26,14 +25,12 @@ def figure(file: Path, lang: str) -> ElementTree.Element:
     return root
 
 
-def plot(source: str, translate: Callable[[str], str] = str) -> ElementTree.Element:
-    """Read matplotlib's SVG, translate its labels, and let its ink follow the theme."""
+def plot(source: str) -> ElementTree.Element:
+    """Read matplotlib's SVG, and let its ink follow the theme."""
     root = _parse(source.replace(INK, "currentColor"))
     # Its one style rule selects `*`, which inline would mean the whole page.
     _remove(root, {e for e in root.iter() if e.tag in ("style", "metadata")})
     root.attrib.pop("height", None)
-    for label in root.iter("text"):
-        label.text = translate(label.text or "")
     texts = ("".join(text.itertext()).split() for text in root.iter("text"))
     labels = [" ".join(words) for words in texts if any(map(str.isalpha, "".join(words)))]
     root.attrib |= {"role": "img", "aria-label": "; ".join(labels)}
