@@ -21,7 +21,7 @@ lab
 # %% [markdown] tags=["en"]
 # ## Threads, warps, blocks and SMs
 #
-# In [chapter 1](01_start.md) we launched a kernel as `kernel[blocks, threads](...)`, and each **thread** worked out which element was its own. Threads come in **blocks**, and all the blocks of one launch are its **grid**. That is the program's view. The hardware adds two words.
+# In [chapter 1](01_start.md) we launched a kernel as `kernel[blocks, threads](...)`, and each **thread** worked out which element was its own. Threads come in **blocks**, and all the blocks of one launch are its **grid**. That is what the program sees. The hardware adds two words.
 #
 # A GPU is a collection of small, identical processors called **streaming multiprocessors**, or **SMs**. It deals each block to one SM, where the block stays until it ends. An SM holds several blocks at a time, and the rest of the grid waits for room. Nothing promises an order, so one block must never depend on another.
 #

@@ -146,6 +146,8 @@ assert add[0]["ms"] < 2 * add[1]["ms"]
 #
 # ## Transpose: turn the data on the chip
 #
+# In PyTorch, `x.T` moves nothing. It is a **view**: the same memory, read in another order. A tensor keeps a stride for each dimension, and element `[i, j]` lies `i * x.stride(0) + j * x.stride(1)` elements from its start. `x.T` only swaps the two strides, and leaves the next kernel to read down the columns. We want the data moved, as `x.T.contiguous()` moves it.
+#
 # Here is the obvious transpose. The matrix is cut into 32 × 32 **tiles**, one for each block. The block is two-dimensional, launched as `(32, 8)`, so a thread has both a `threadIdx.x` and a `threadIdx.y`. Warps are formed along x: each of the 8 values of y is one warp, and x is the thread's place in it, called its **lane**.[^restrict]
 #
 # [^restrict]: Two hints to the compiler appear here. `__restrict__` promises that `x` and `out` do not overlap, so a load need not wait for the store before it. `#pragma unroll` writes out the loop's four rounds. Together they let a thread have several loads in flight.
@@ -156,6 +158,8 @@ assert add[0]["ms"] < 2 * add[1]["ms"]
 # [^reads]: 以读为主的 kernel 可以比拷贝略快，所以这个比例有可能稍稍超过 100%。
 #
 # ## 转置：在片上掉转方向
+#
+# 在 PyTorch 里，`x.T` 不搬动任何数据。它是一个**视图**（view）：还是那段内存，只是换了读的顺序。张量的每一维都有一个步长，元素 `[i, j]` 与起点相距 `i * x.stride(0) + j * x.stride(1)` 个元素。`x.T` 只是把两个步长对调，沿着列读的代价留给了下一个 kernel。我们要的是像 `x.T.contiguous()` 那样真正搬动数据。
 #
 # 下面是最直接的转置。矩阵被切成 32 × 32 的**分块**（tile），每个线程块负责一个。线程块是二维的，以 `(32, 8)` 启动，所以线程既有 `threadIdx.x` 也有 `threadIdx.y`。线程束沿 x 方向划分：y 的 8 个取值各对应一个线程束，x 则是线程在线程束里的位置，称为 **lane**。[^restrict]
 #

@@ -537,6 +537,11 @@
       means:
         en: The distance in memory between one element and the next along a dimension.
         zh: 沿某一维相邻两个元素在内存中的距离。
+    - en: [view]
+      zh: [视图]
+      means:
+        en: A tensor that shares another's memory, with a shape and strides of its own, as a slice or a transpose does.
+        zh: 与别的张量共用内存、但有自己的形状和步长的张量，例如切片和转置。
     - en: [vector load]
       zh: [向量访存]
       means:

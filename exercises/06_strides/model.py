@@ -1,4 +1,4 @@
-"""Scale each row of a matrix, and add a bias to each column."""
+"""Multiply two views: the right half of a matrix, and a transpose."""
 
 import torch
 
@@ -12,12 +12,12 @@ extra_shapes = [
 
 
 class Model(torch.nn.Module):
-    def forward(self, x: torch.Tensor, scale: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        return x * scale[:, None] + bias
+    def forward(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return a * b
 
 
 def get_inputs() -> list[torch.Tensor]:
-    return [torch.randn(rows, cols), torch.randn(rows), torch.randn(cols)]
+    return [torch.randn(rows, 2 * cols)[:, cols:], torch.randn(cols, rows).T]
 
 
 def get_init_inputs() -> list[int]:

@@ -1,0 +1,58 @@
+import itertools
+import runpy
+from pathlib import Path
+
+import torch
+
+from harness_min import cuda
+from harness_min.course.wording import tr
+
+checks = runpy.run_path(str(Path(__file__).parents[1] / "checks.py"))
+
+
+def views():
+    """Six ways to lay out a 10 x 40 matrix, by the code that makes each."""
+    return {
+        "randn(10, 40)": torch.randn(10, 40),
+        "randn(10, 80)[:, 40:]": torch.randn(10, 80)[:, 40:],
+        "randn(10, 80)[:, ::2]": torch.randn(10, 80)[:, ::2],
+        "randn(40, 10).T": torch.randn(40, 10).T,
+        "randn(40).expand(10, 40)": torch.randn(40).expand(10, 40),
+        "randn(50, 33).T[2::3, 5:45][:10]": torch.randn(50, 33).T[2::3, 5:45][:10],
+    }
+
+
+def test_every_pair_of_views_is_right(answer):
+    for (first, a), (second, b) in itertools.product(views().items(), views().items()):
+        expected = a * b
+        out = answer.module.ModelNew()(a, b)
+        right = torch.equal(out, expected)
+        assert right, tr(
+            f"Wrong for a = {first} and b = {second}. Their strides are {a.stride()} and "
+            f"{b.stride()}, and the output's are {out.stride()}. Does the kernel follow all three?",
+            f"a = {first}、b = {second} 时结果不对。两者的步长是 {a.stride()} 和 {b.stride()}，"
+            f"输出的步长是 {out.stride()}。kernel 的下标与这三者都相符吗？",
+        )
+
+
+def test_every_shape_is_right(answer):
+    answer.judge(device="cpu")  # on a GPU machine too: the CPU runner sees more mistakes
+
+
+def test_pytorch_neither_copies_nor_computes(answer):
+    for a, b in itertools.product(views().values(), views().values()):
+        checks["require_only_kernels"](answer.module.ModelNew(), a, b)
+
+
+def test_two_halves_cost_no_more_than_contiguous_inputs(answer):
+    a, b = torch.randn(32, 256).chunk(2, dim=1)
+    with cuda.model_memory() as report:
+        answer.module.ModelNew()(a, b)
+    touched = sum(site.sectors for site in report.sites if site.space == "global")
+    needed = 3 * a.nbytes // 32
+    assert touched <= 1.25 * needed, tr(
+        f"On the halves of a 32 x 256 matrix it touches {touched:,} sectors, where {needed:,} "
+        "would do (modelled). Read each input once, with threadIdx.x running along a row.",
+        f"输入是 32 x 256 矩阵的两半时，它访问了 {touched:,} 个扇区，其实 {needed:,} 个就够"
+        "（按访存模型）。每个输入只读一遍，并让 threadIdx.x 沿着行的方向变化。",
+    )
