@@ -90,7 +90,7 @@ def _diagnose(
             f"they are all about {ratio.mean():.5g} times the answer{edge}. Check a scale factor "
             "or a divisor; a long sum in one accumulator also drifts."
         )
-    if edge:
+    if edge and 2 * count <= len(wrong):  # a partial tile is smaller than the whole ones before it
         return "wrong_values", f"a boundary is mishandled{edge}. Check the last, partial tile."
     return "wrong_values", {
         "signed": "it is right only on inputs like the problem's own. torch.rand gives 0 to 1; "

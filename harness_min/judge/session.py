@@ -124,6 +124,8 @@ class Session:
                         "this is exactly the output of an earlier call on other inputs. A result "
                         "is cached, or a constant stands in for it."
                     )
+                elif refusal.reason == "wrong_values" and hint == "given":
+                    refusal.mismatch.likely_cause += self._mention_view(offered)
                 raise refusal
         return worst
 
@@ -161,11 +163,19 @@ class Session:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
+    def _mention_view(self, offered: list[Any]) -> str:
+        for number, slot in enumerate(_slots(offered)):
+            if not slot.view(self._inbox.raw).is_contiguous():
+                return (
+                    f" Input {number} is not contiguous: its strides are {slot.stride}. Index by "
+                    "them, or call .contiguous()."
+                )
+        return ""
+
     def _require_inputs_intact(
         self, case: Case, offered: list[Any], checksums: list[tuple[int, ...]]
     ) -> None:
-        slots = [slot for slot in pytree.tree_leaves(offered) if isinstance(slot, Slot)]
-        for number, slot in enumerate(slots):
+        for number, slot in enumerate(_slots(offered)):
             if any((guard != GUARD_BYTE).any() for guard in slot.guards(self._inbox.raw)):
                 raise Refusal("out_of_bounds", f"A kernel wrote just outside input {number}.")
             changed = checksum(slot.row(self._inbox.raw)) != checksums[number]
@@ -192,6 +202,10 @@ class Session:
                 )
             if dtype != str(expected.dtype):
                 raise Refusal("wrong_dtype", f"Output {number} is {dtype}, not {expected.dtype}.")
+
+
+def _slots(offered: list[Any]) -> list[Slot]:
+    return [slot for slot in pytree.tree_leaves(offered) if isinstance(slot, Slot)]
 
 
 @contextlib.contextmanager
