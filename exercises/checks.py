@@ -40,6 +40,12 @@ def require_only_kernels(model: torch.nn.Module, *inputs: Any, but: tuple[str, .
     with launches.observe(trips.launch), trips:
         model(*inputs)
     seen = [name for name in dict.fromkeys(trips.seen) if name not in but]
+    assert seen != ["clone"], tr(
+        "PyTorch copies a tensor, which is another trip through memory. Look for .contiguous(), "
+        ".clone() or .reshape(). Read an input where it lies; allocate an output with new_empty.",
+        "PyTorch 拷贝了一个张量，这要多读写一遍显存。请检查 .contiguous()、.clone() 和 .reshape()。"
+        "输入应当直接读取，输出可以用 new_empty 分配。",
+    )
     assert not seen, tr(
         f"PyTorch does part of the work ({', '.join(seen)}), and each such call is another trip "
         "through memory. Do that step in your kernel.",

@@ -6,7 +6,7 @@ rows, cols = 24, 96
 extra_shapes = [
     {"rows": 1, "cols": 1},
     {"rows": 70, "cols": 5},
-    {"rows": 3, "cols": 301},
+    {"rows": 3, "cols": 1101},
     {"rows": 41, "cols": 41},
 ]
 

@@ -11,10 +11,12 @@ checks = runpy.run_path(str(Path(__file__).parents[1] / "checks.py"))
 
 
 def views():
-    """Six ways to lay out a 10 x 40 matrix, by the code that makes each."""
+    """Ways to lay out a 10 x 40 matrix, by the code that makes each."""
     return {
         "randn(10, 40)": torch.randn(10, 40),
         "randn(10, 80)[:, 40:]": torch.randn(10, 80)[:, 40:],
+        "randn(10, 44)[:, 3:43]": torch.randn(10, 44)[:, 3:43],
+        "randn(10, 43)[:, :40]": torch.randn(10, 43)[:, :40],
         "randn(10, 80)[:, ::2]": torch.randn(10, 80)[:, ::2],
         "randn(40, 10).T": torch.randn(40, 10).T,
         "randn(40).expand(10, 40)": torch.randn(40).expand(10, 40),
@@ -26,7 +28,18 @@ def test_every_pair_of_views_is_right(answer):
     for (first, a), (second, b) in itertools.product(views().items(), views().items()):
         expected = a * b
         out = answer.module.ModelNew()(a, b)
+        got = tuple(out.shape) if torch.is_tensor(out) else repr(out)
+        assert got == (10, 40), tr(
+            f"forward() must return a tensor of shape (10, 40), not {got}.",
+            f"forward() 应当返回形状为 (10, 40) 的张量，实际是 {got}。",
+        )
         right = torch.equal(out, expected)
+        assert right or not all(x.is_contiguous() for x in (a, b, out)), tr(
+            "Wrong even for two contiguous 10 x 40 matrices. Does the grid still cover them, "
+            "and does each argument reach the parameter that you meant?",
+            "输入是两个连续的 10 x 40 矩阵时，结果就已经不对了。网格还能覆盖整个矩阵吗？"
+            "实参和形参的顺序一致吗？",
+        )
         assert right, tr(
             f"Wrong for a = {first} and b = {second}. Their strides are {a.stride()} and "
             f"{b.stride()}, and the output's are {out.stride()}. Does the kernel follow all three?",
