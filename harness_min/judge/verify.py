@@ -1,5 +1,6 @@
 """The correctness check: every kind of input at the main shape, then the extra shapes."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +8,11 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from harness_min.judge.compare import Expected
+from harness_min.judge.compare import TOLERANCES, Expected
 from harness_min.judge.reference import Reference
 from harness_min.judge.session import Answer, Case, Session, blaming
 from harness_min.judge.side import Side, field
-from harness_min.judge.trials import KINDS, Trial, derive
+from harness_min.judge.trials import KINDS, Trial, derive, is_float
 from harness_min.judge.verdict import Refusal, TrialRecord, Verdict
 
 ALLOW_ADVICE = "Pass --allow-library if that is what you mean to measure."
@@ -37,6 +38,7 @@ class Verifier:
         self._allow_library, self._progress = allow_library, progress
         self._evidence: list[dict[str, Any]] = []
         self._windows: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._scales: list[float] = []  # of each output, at the main shape on ordinary inputs
         self._compared = False  # whether any output had an element
         self.uses_library = False
         self.signed: Trial | None = None  # the signed trial, in a form that the reference survives
@@ -85,6 +87,10 @@ class Verifier:
                 continue
             if case.reference.changes_inputs:
                 inputs = case.draw(trial)
+            if case.number:
+                self._allow_residue(answer, inputs)
+            elif trial.kind in ("given", "signed"):
+                self._scales = [output.scale for output in answer.outputs]
             self._run(case, trial, inputs, answer, hint, watch)
             return trial
         self._warn(f"The reference does not hold on {wanted.kind} inputs; that trial was skipped.")
@@ -161,6 +167,16 @@ class Verifier:
             if not output.accurate:
                 output.floor = 4 * output.native_error
         self._warn("The reference is far from its own float64 result, so the bound is loose.")
+
+    def _allow_residue(self, answer: Answer, inputs: list[Any]) -> None:
+        """At an extra shape an output may be all zeros, as the range of one value is. It then has
+        no scale, yet a fused multiply-add leaves a rounding error where the terms cancel."""
+        for output, scale in zip(answer.outputs, self._scales, strict=False):
+            if not output.scale:
+                floats = [x for x in pytree.tree_leaves(inputs) if is_float(x) and x.numel()]
+                largest = max((x.double().abs().max().item() for x in floats), default=math.inf)
+                least, _ = TOLERANCES["fp64" if output.precision == "fp64" else "fp32"]
+                output.floor = max(output.floor, least * min(scale, largest))
 
     def _require_repeatable(self, case: Case, trial: Trial, answer: Answer) -> None:
         again = case.reference.native(case.draw(trial))

@@ -56,10 +56,10 @@ def exam(*words):
     return CliRunner().invoke(app, ["exam", *map(str, words)])
 
 
-def judge(tmp_path, operator, answer):
+def judge(tmp_path, operator, answer, **options):
     (tmp_path / "model.py").write_text(operator.problem)
     (tmp_path / "answer.py").write_text(answer)
-    return check(tmp_path / "model.py", tmp_path / "answer.py")
+    return check(tmp_path / "model.py", tmp_path / "answer.py", **options)
 
 
 @pytest.mark.parametrize("operator", operators.ALL, ids=lambda o: "-".join(vars(o).values()))
@@ -141,6 +141,15 @@ def test_an_unusable_folder_is_named_and_left_alone(tmp_path, command, name, con
     done = exam(command, tmp_path)
     assert done.exit_code == 2 and words in done.output
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {name: content}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("statistic", ["range", "deviation"])
+def test_on_a_gpu_the_spread_of_one_value_need_not_be_exactly_zero(tmp_path, statistic, seed):
+    operator = operators.Operator("gate", statistic, "clip")
+    verdict = judge(tmp_path, operator, solution(operator), device="cuda", seed=seed)
+    assert verdict.passed, verdict
 
 
 @pytest.mark.gpu
