@@ -1,0 +1,52 @@
+"""The host's side of a Hopper kernel. Its source begins with `#include "hopper.cuh"`.
+
+lib = cuda.compile(SOURCE, hopper.options(STAGES=4))
+"""
+
+import os
+from pathlib import Path
+
+import torch
+
+from harness_min import Unsupported
+
+FOLDER = Path(__file__).parent
+SHARED_BYTES = 227 * 1024  # the most shared memory that one block may have
+
+
+def options(**constants: int | str) -> list[str]:
+    """Return the compiler's options that find the headers here, and define `constants`.
+
+    With HARNESS_MIN_BOUNDED_WAITS=1, a barrier that would hang the GPU is an error instead.
+    """
+    if os.environ.get("HARNESS_MIN_BOUNDED_WAITS") == "1":
+        constants["BOUNDED_WAITS"] = 1
+    values = {name: int(x) if isinstance(x, bool) else x for name, x in constants.items()}
+    return [f"-I{FOLDER}", *(f"-D{name}={value}" for name, value in values.items())]
+
+
+def runs(x: torch.Tensor) -> bool:
+    """Say whether x is on a GPU with wgmma. An offline build's meta tensors are on its target."""
+    if x.device.type == "cpu" or torch.version.hip or not torch.cuda.is_available():
+        return False
+    return torch.cuda.get_device_capability(x.device if x.is_cuda else None) == (9, 0)
+
+
+def require() -> None:
+    """Refuse any other GPU. A rung calls this as it is imported."""
+    if torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0):
+        raise Unsupported("wgmma exists on compute capability 9.0 alone.")
+
+
+def multiprocessors(x: torch.Tensor) -> int:
+    return int(torch.cuda.get_device_properties(x.device).multi_processor_count)
+
+
+def aligned(x: torch.Tensor) -> torch.Tensor:
+    """Return x, or a copy of it, with contiguous rows that start on 16 bytes, as TMA needs."""
+    unit = 16 // x.itemsize
+    steps = x.stride()[:-1]
+    if x.stride(-1) == 1 and x.data_ptr() % 16 == 0 and all(n and n % unit == 0 for n in steps):
+        return x
+    *leading, cols = x.shape
+    return x.new_empty(*leading, -(-cols // unit) * unit)[..., :cols].copy_(x)
