@@ -45,7 +45,9 @@ def named_files(cells: Sequence[str], package: Path = PACKAGE) -> list[Path]:
             whole = names & {"ladder", "glob"} or f"{folder.name}/" in strings
             for file in _files(folder):
                 rung = file.suffix == ".py" and file.name != "model.py"
-                if whole or not rung or words & {file.name, file.stem}:
+                if file.name == "auto.py":  # on no ladder, so it counts only by its own name
+                    found += [file] * (f"{folder.name}/{file.name}" in strings)
+                elif whole or not rung or words & {file.name, file.stem}:
                     found.append(file)
     for entry in package.glob("data/*"):
         if entry.name != "recorded" and (words | names) & {entry.name, entry.stem}:

@@ -10,7 +10,7 @@ import torch
 from harness_min import Problem, Unsupported, build, check, cuda, kernels
 from harness_min.backends import interpreter, nvrtc
 
-RUNGS = [file for problem in kernels.problems() for file in kernels.ladder(problem)]
+RUNGS = [file for problem in kernels.problems() for file in kernels.candidates(problem)]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 LARGEST_L2 = 128 * 2**20
 COMPUTE_BOUND = 300  # FLOPs a byte: about an H100's ridge in bf16
@@ -72,7 +72,7 @@ HOPPER_ADDS = {
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("rung", RUNGS, ids=name)
 def test_rung_passes_the_judge(rung, device):
-    if rung.name.startswith("triton") and not interpreter.installed():
+    if not rung.name.startswith("cuda") and not interpreter.installed():
         pytest.skip("Triton is not installed")
     # A worker would spend longer on its CUDA context than the trials take.
     in_process = device == "cuda" and rung.name.startswith("cuda")
