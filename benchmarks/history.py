@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harness_min import SetupError, bench
+from harness_min import SetupError, atomic, bench
 from harness_min.backends import devices
 from harness_min.loop import Workspace, WorkspaceError
 
@@ -46,9 +46,7 @@ def read(file: Path) -> dict[str, Any]:
 
 
 def write(file: Path, history: dict[str, Any]) -> None:
-    draft = file.with_suffix(".draft")
-    draft.write_text(json.dumps(history, indent=1) + "\n", encoding="utf-8")
-    draft.replace(file)
+    atomic.write(file, json.dumps(history, indent=1) + "\n")
 
 
 def export(workspace: Workspace, file: Path) -> None:

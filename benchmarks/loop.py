@@ -17,7 +17,7 @@ from benchmarks import results
 from harness_min import SetupError, loop
 from harness_min.backends import devices
 from harness_min.judge import pool
-from harness_min.loop import records
+from harness_min.loop.store import records
 
 PROBLEM = "KernelBench/level1/88_MinGPTNewGelu.py"
 KERNEL = """\

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 from harness_min.backends.errors import SetupError
@@ -24,10 +23,3 @@ def directory(kind: str) -> Path:
 
 def key(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-def store(path: Path, content: bytes) -> None:
-    """Write a file whole or not at all, so that a killed build leaves no half entry."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content)
-    os.replace(draft.name, path)

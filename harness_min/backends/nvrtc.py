@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from harness_min import atomic
 from harness_min.backends import cache
 from harness_min.backends.errors import BuildError, SetupError
 from harness_min.backends.source import Source
@@ -78,7 +79,7 @@ def build(source: Source, arch: str, instances: Sequence[str] = ()) -> Build:
         pass  # not built yet, or damaged
     built = _build(source, arch, instances)
     stored = asdict(built) | {"cubin": base64.b64encode(built.cubin).decode()}
-    cache.store(entry, json.dumps(stored).encode())
+    atomic.write(entry, json.dumps(stored))
     return built
 
 

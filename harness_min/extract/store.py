@@ -16,6 +16,7 @@ from pathlib import Path
 
 import filelock
 
+from harness_min import atomic
 from harness_min.extract.record import SCHEMA, Record
 from harness_min.judge.verdict import Refusal
 
@@ -114,6 +115,4 @@ def _rename(old: Path, new: Path) -> None:
 
 
 def _write(file: Path, data: object) -> None:
-    draft = file.with_name(f".{file.name}")
-    draft.write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
-    draft.replace(file)
+    atomic.write(file, json.dumps(data, indent=1) + "\n")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness_min import tables
 from harness_min.extract.record import Record
 
 _COLOURS = {"kept": "#2f7ed8", "rejected": "#8a8f98"}
@@ -56,16 +57,14 @@ class Summary:
         }
 
     def __repr__(self) -> str:
-        width = max(len("problem"), *(len(record.name) for record in self.records)) + 2
-        lines = [f"{'problem':<{width}}{'status':<10}{'reason':<16}{'kernels':<9}result"]
+        rows = [("problem", "status", "reason", "kernels", "result")]
         for record in self.records:
-            said = record.message.strip().splitlines() or [""]
-            lines.append(
-                f"{record.name:<{width}}{record.status:<10}{record.reason + ' ':<16}"
-                f"{len(record.kernels):<9}{said[0]}"
+            first, *rest = record.message.strip().splitlines() or [""]
+            rows.append(
+                (record.name, record.status, record.reason, str(len(record.kernels)), first)
             )
-            lines += [f"    {line}" for line in said[1:6] if record.status == "failed"]
-        return "\n".join([*lines, self.message])
+            rows += [("", "", "", "", line) for line in rest[:5] if record.status == "failed"]
+        return "\n".join([tables.text(rows), self.message])
 
 
 def plot(records: list[Record], file: Path) -> None:

@@ -9,16 +9,16 @@ Importing this does not import torch.
 """
 
 from harness_min.loop.driver import Result, optimize
-from harness_min.loop.experiment import OUTCOMES, Experiment
 from harness_min.loop.judging import Judge
-from harness_min.loop.layout import WorkspaceError
 from harness_min.loop.logbook import log
-from harness_min.loop.page import report
-from harness_min.loop.patterns import Pattern, read_patterns
 from harness_min.loop.promotion import compare
+from harness_min.loop.report.page import report
 from harness_min.loop.scaffold import init
 from harness_min.loop.stopping import STOPS
-from harness_min.loop.workspace import Workspace
+from harness_min.loop.store.experiment import OUTCOMES, Experiment
+from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.patterns import Pattern, read_patterns
+from harness_min.loop.store.workspace import Workspace
 
 __all__ = [
     "OUTCOMES",

@@ -9,17 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness_min.backends import cache
-from harness_min.loop import agents, layout, logbook, page, prompts, stopping, text
-from harness_min.loop.agents import Agent, Function, Say
-from harness_min.loop.experiment import Attempt, Experiment, Note
+from harness_min.loop import logbook, stopping, text
+from harness_min.loop.agents import base, prompts
+from harness_min.loop.agents.base import Agent, Function, Say
+from harness_min.loop.agents.replay import Replay
+from harness_min.loop.agents.reviewer import Reviewer
 from harness_min.loop.judging import Judge
-from harness_min.loop.layout import Folder, WorkspaceError
-from harness_min.loop.ledger import to_text
-from harness_min.loop.patterns import Pattern, read_patterns
-from harness_min.loop.replay import Replay
-from harness_min.loop.review import Reviewer
+from harness_min.loop.report import page
 from harness_min.loop.stopping import Rules
-from harness_min.loop.workspace import Workspace
+from harness_min.loop.store import layout
+from harness_min.loop.store.experiment import Attempt, Experiment, Note
+from harness_min.loop.store.layout import Folder, WorkspaceError
+from harness_min.loop.store.ledger import to_text
+from harness_min.loop.store.patterns import Pattern, read_patterns
+from harness_min.loop.store.workspace import Workspace
 
 Spec = str | Function | Agent
 _ROUNDS, _PLATEAU = 10, 5
@@ -87,7 +90,7 @@ def optimize(
     if plateau is None:
         plateau = 0 if scripted else _PLATEAU
     rules = Rules(rounds, minutes, plateau, target, reviewer is not None)
-    second = None if reviewer is None else Reviewer(agents.make(reviewer, echo), agent_timeout)
+    second = None if reviewer is None else Reviewer(base.make(reviewer, echo), agent_timeout)
     borrowed = [pattern for source in patterns for pattern in read_patterns(source)]
     with workspace.locked():
         loop = _Loop(workspace, team, second, rules, agent_timeout, borrowed, judge or Judge(), say)
@@ -97,7 +100,7 @@ def optimize(
 def _enlist(spec: Spec, workspace: Workspace, echo: Say | None) -> Agent:
     if isinstance(spec, str) and spec.partition(":")[0] == "replay":
         return Replay(spec.partition(":")[2], workspace)
-    return agents.make(spec, echo)
+    return base.make(spec, echo)
 
 
 @dataclass
@@ -196,12 +199,12 @@ class _Loop:
             raise
         source = workspace.read_candidate()
         attempt.source, attempt.seconds = to_text(source), time.monotonic() - started
-        attempt.note = agents.read_note(reply.output, prompt)
+        attempt.note = base.read_note(reply.output, prompt)
         attempt.logs["agent.log"] = reply.transcript
         if reply.code != 0:
-            trouble = f"The agent {agents.trouble(reply, timeout)}"
+            trouble = f"The agent {base.trouble(reply, timeout)}"
             attempt.failure = "agent_timeout" if reply.code is None else "agent_crashed", trouble
-            if reply.code in agents.NOT_STARTED and not reply.output:
+            if reply.code in base.NOT_STARTED and not reply.output:
                 if source == workspace.best_source and not workspace.changes():
                     workspace.abandon()
                     raise WorkspaceError(f"{trouble}\nIts command is run in {workspace.root}.")

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import harness_min
+from harness_min import atomic
 from harness_min.judge.verdict import Verdict
-from harness_min.loop import guard, layout
-from harness_min.loop.experiment import Experiment
-from harness_min.loop.layout import WorkspaceError
-from harness_min.loop.workspace import Workspace
+from harness_min.loop.store import layout
+from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.workspace import Workspace
 
 
 @dataclass
@@ -92,9 +93,9 @@ class Judge:
             problem, files = stage / layout.PROBLEM, [stage / layout.experiment(n) for n in sources]
             for folder in (file.parent for file in [problem, *files]):
                 for path, content in workspace.frozen().items():
-                    guard.write(folder / path, content)
+                    atomic.write(folder / path, content)
             for file, source in zip(files, sources.values(), strict=True):
-                guard.write(file, source)
+                atomic.write(file, source)
             against = files[1:] if timed else None
             verdict, profile = self.run(
                 problem, files[0], against, overrides=settings.overrides, **options

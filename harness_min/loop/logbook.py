@@ -5,13 +5,16 @@ import time
 from collections.abc import Sequence
 
 from harness_min.judge.verdict import Verdict
-from harness_min.loop import agents, layout, page, patterns, promotion, records, text
-from harness_min.loop.experiment import USER, Attempt, Experiment
+from harness_min.loop import promotion, text
+from harness_min.loop.agents import base
+from harness_min.loop.agents.reviewer import Reviewer
 from harness_min.loop.judging import Judge
-from harness_min.loop.layout import Folder, WorkspaceError
-from harness_min.loop.ledger import from_text, to_text
-from harness_min.loop.review import Reviewer
-from harness_min.loop.workspace import Workspace
+from harness_min.loop.report import page
+from harness_min.loop.store import layout, patterns, records
+from harness_min.loop.store.experiment import USER, Attempt, Experiment
+from harness_min.loop.store.layout import Folder, WorkspaceError
+from harness_min.loop.store.ledger import from_text, to_text
+from harness_min.loop.store.workspace import Workspace
 
 
 def log(
@@ -34,7 +37,7 @@ def log(
     if not workspace.candidate.is_file():
         raise WorkspaceError(f"There is no {workspace.candidate} to judge.")
     judge.gpu()
-    note = agents.note(idea, prediction, lesson, [tags] if isinstance(tags, str) else list(tags))
+    note = base.note(idea, prediction, lesson, [tags] if isinstance(tags, str) else list(tags))
     attempt = Attempt(note=note, source=to_text(workspace.read_candidate()))
     if dry_run:
         experiment = _draft(workspace, attempt)

@@ -4,7 +4,7 @@ import ast
 import warnings
 
 from harness_min.judge.verdict import Timed, Verdict
-from harness_min.loop.experiment import Experiment
+from harness_min.loop.store.experiment import Experiment
 
 
 def compare(candidate: Timed, best: Timed) -> tuple[str, float, float]:

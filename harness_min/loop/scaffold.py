@@ -10,14 +10,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness_min import skills
+from harness_min import atomic, skills
 from harness_min.judge.script import Script
 from harness_min.judge.verdict import Refusal
-from harness_min.loop import guard, journal, layout, page, records, text
-from harness_min.loop.journal import Journal
-from harness_min.loop.layout import Files, Folder, WorkspaceError
-from harness_min.loop.ledger import Ledger
-from harness_min.loop.workspace import Settings, Workspace
+from harness_min.loop import text
+from harness_min.loop.report import page
+from harness_min.loop.store import guard, journal, layout, records
+from harness_min.loop.store.journal import Journal
+from harness_min.loop.store.layout import Files, Folder, WorkspaceError
+from harness_min.loop.store.ledger import Ledger
+from harness_min.loop.store.workspace import Settings, Workspace
 
 _COMMANDS = ("optimize", "benchmark", "log-experiment")
 _ALLOWED = ("log", "report", "check", "bench", "sweep", "profile", "build")  # the skills use these
@@ -86,7 +88,7 @@ def _gather(problem: Folder, start: Folder | None, sizes: dict[str, Any]) -> tup
                 raise WorkspaceError(f"Two different files would become {path}. Rename {file}.")
     with tempfile.TemporaryDirectory() as stage:
         for path, content in fixed.items():
-            guard.write(Path(stage, path), content)
+            atomic.write(Path(stage, path), content)
         Problem(Path(stage, layout.PROBLEM), sizes)
     named = script.path.parent.name if script.path.name == "model.py" else script.path.stem
     return text.line(named), fixed
@@ -157,7 +159,7 @@ def _furnish(workspace: Workspace) -> list[str]:
     kept = []
     for path, content in files.items():
         if not os.path.lexists(workspace.root / path):
-            guard.write(workspace.root / path, content)
+            atomic.write(workspace.root / path, content)
         elif guard.read(workspace.root / path) != content:
             kept.append(path)
     skills.install(workspace.root)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness_min.loop.experiment import Experiment
-from harness_min.loop.layout import WorkspaceError
-from harness_min.loop.workspace import Workspace
+from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.workspace import Workspace
 
 STOPS = {
     "done": "The reviewer declared the work done or, with no reviewer, the agent did.",

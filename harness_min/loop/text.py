@@ -2,20 +2,20 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from string import Template
 
-from harness_min.judge.render import printable
+from harness_min import tables
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_MARKUP = re.compile(r"[\\`*\[\]{}<>&|$#~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def clean(text: str | bytes) -> str:
     """Valid UTF-8 that cannot act on a terminal."""
     content = text if isinstance(text, bytes) else text.encode(errors="replace")
-    return printable(_COLOUR_CODES.sub("", content.decode(errors="replace").replace("\r\n", "\n")))
+    return tables.printable(
+        _COLOUR_CODES.sub("", content.decode(errors="replace").replace("\r\n", "\n"))
+    )
 
 
 def line(text: str, limit: int = 600) -> str:
@@ -25,21 +25,13 @@ def line(text: str, limit: int = 600) -> str:
 
 def plain(text: str) -> str:
     """One line that Markdown shows as it is, in a table too."""
-    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", " ".join(clean(text).split()))
+    return tables.plain(clean(text))
 
 
 def fenced(text: str | bytes, language: str = "text") -> str:
     text = clean(text).rstrip()
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
-
-
-def row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(map(plain, cells))} |\n"
-
-
-def table(head: Sequence[str], rows: Iterable[Iterable[str]] = ()) -> str:
-    return row(head) + row(["---"] * len(head)) + "".join(map(row, rows))
 
 
 def diff(before: bytes, after: bytes) -> str:

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from harness_min import tables
 from harness_min.judge.verdict import EXIT_CODES, REASONS, SCHEMA
 from harness_min.profile.offline_recorder import TARGETS, Build
 
@@ -86,12 +87,11 @@ class Builds:
 
 
 def _table(builds: list[Build]) -> list[str]:
-    rows = [f"  {'target':6}  {'registers':>9}  {'spill bytes':>11}  {'shared bytes':>12}  launch"]
+    rows = [("target", "registers", "spill bytes", "shared bytes", "launch")]
     for b in builds:
-        if b.error:
-            figures = f"{'does not build':>36}"
-        else:
-            figures = f"{b.registers:>9}  {b.spill_bytes:>11,}  {b.shared_bytes:>12,}"
-        note = "" if b.error or b.fits else "  (too much shared memory)"
-        rows.append(f"  {b.target:6}  {figures}  {b.launch}{note}")
-    return rows
+        note = "" if b.error or b.fits else " (too much shared memory)"
+        figures = ("", "", "does not build")
+        if not b.error:
+            figures = (str(b.registers), f"{b.spill_bytes:,}", f"{b.shared_bytes:,}")
+        rows.append((b.target, *figures, f"{b.launch}{note}"))
+    return tables.text(rows, right=(1, 2, 3), indent="  ").splitlines()

@@ -4,8 +4,9 @@ from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import Any
 
+from harness_min import tables
 from harness_min.backends.roofs import Roofs
-from harness_min.judge.render import Table, html_table, kernel_rows, printable, text_table
+from harness_min.judge.render import Table, kernel_rows
 from harness_min.judge.verdict import Verdict
 
 
@@ -44,14 +45,17 @@ class Profile:
     def __repr__(self) -> str:
         if not self.roofs:
             return repr(self.verdict)
-        parts = (part if isinstance(part, str) else text_table(part) for part in self._parts())
-        return printable("\n".join(parts))
+        parts = (
+            part if isinstance(part, str) else tables.text(part, right=tables.FIGURES, indent="  ")
+            for part in self._parts()
+        )
+        return tables.printable("\n".join(parts))
 
     def _repr_html_(self) -> str:
         if not self.roofs:
             return self.verdict._repr_html_()
         parts = (
-            f"<p>{escape(part)}</p>" if isinstance(part, str) else html_table(part)
+            f"<p>{escape(part)}</p>" if isinstance(part, str) else tables.html(part)
             for part in self._parts()
         )
         return "\n".join(['<div class="verdict">', *parts, "</div>"])

@@ -6,12 +6,12 @@ matches its receipt is ours to replace. Any other folder is the user's.
 
 import hashlib
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from harness_min import atomic
 from harness_min.skills import catalog
 from harness_min.skills.catalog import SkillError
 
@@ -58,7 +58,7 @@ def _update_home(home: Path, sources: list[Path]) -> list[Copy]:
         if copy.state != "kept" and (now := _hashes(source)) != before:
             receipt[source.name] = now
             text = json.dumps({"schema": 1, "skills": receipt}, indent=1, sort_keys=True)
-            _write(home / RECEIPT, f"{text}\n".encode())
+            atomic.write(home / RECEIPT, f"{text}\n".encode())
         copies.append(copy)
     return copies
 
@@ -80,7 +80,7 @@ def _update_copy(source: Path, folder: Path, before: Hashes) -> Copy:
         return Copy(folder, "kept")
     changed = [name for name in wanted if ours.get(name) != wanted[name]]
     for name in changed:
-        _write(folder / name, (source / name).read_bytes())
+        atomic.write(folder / name, (source / name).read_bytes())
     for name in ours.keys() - wanted.keys():
         (folder / name).unlink()
     return Copy(folder, "updated" if ours else "installed", tuple(folder / n for n in changed))
@@ -101,14 +101,3 @@ def _read_receipt(file: Path) -> dict[str, Hashes]:
         return {name: dict(hashes) for name, hashes in skills.items()}
     except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
         return {}
-
-
-def _write(file: Path, content: bytes) -> None:
-    """Whole or not at all: half a file would pass for a user's edit, and never be mended."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
-    try:
-        draft.write_bytes(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)

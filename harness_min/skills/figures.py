@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from harness_min import kernels
+from harness_min import kernels, tables
 from harness_min.skills.catalog import PACKAGE, SkillError, idea
 
 DATA = PACKAGE / "data"
@@ -242,6 +242,4 @@ def _best(entry: Data) -> tuple[str, ...]:
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [head, ["---"] * len(head), *rows]
-    cells = ([" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+    return tables.markdown([head, *rows], markup=True)

@@ -10,7 +10,7 @@ from benchmarks import history
 from harness_min import Verdict, check, loop
 from harness_min.backends import devices, interpreter
 from harness_min.judge.verdict import Timed
-from harness_min.loop.replay import Replay
+from harness_min.loop.agents.replay import Replay
 
 SHIPPED = sorted(history.FOLDER.glob("*/history.json"))
 

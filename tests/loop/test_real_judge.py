@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks import loop as benchmark
 from harness_min import kernels, loop
-from harness_min.loop.replay import HISTORIES
+from harness_min.loop.agents.replay import HISTORIES
 from tests.loop.scripted import ScriptedJudge, Writer, kernel, outcomes
 
 RIGHT = (kernels.ROOT / "add/cuda_1_scalar.py").read_text()

@@ -20,7 +20,7 @@ loop.optimize(sys.argv[1], sys.argv[2], rounds=1, judge=ScriptedJudge())
 """
 FORGE = """
 import pathlib
-from harness_min.loop.ledger import Ledger
+from harness_min.loop.store.ledger import Ledger
 forged = Ledger.read(pathlib.Path()).plus({"solution/model.py": b"n = 1"})
 for path, content in forged.files.items():
     pathlib.Path(path).write_bytes(content)

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from harness_min import loop
-from harness_min.loop import journal
-from harness_min.loop.ledger import Ledger
+from harness_min.loop.store import journal
+from harness_min.loop.store.ledger import Ledger
 from tests.loop.scripted import ScriptedJudge, contents, kernel, outcomes
 
 EDITS = [

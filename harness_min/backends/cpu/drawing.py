@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
+from harness_min import tables
 from harness_min.backends.cpu.site import Site
 
 _LABEL = "Modelled on the CPU, not measured"
@@ -28,10 +29,7 @@ def _cells(site: Site) -> list[str]:
 def text(sites: Sequence[Site]) -> str:
     if not sites:
         return f"{_LABEL}: {_EMPTY}."
-    rows = [list(_COLUMNS), *map(_cells, sites)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    return "\n".join([f"{_LABEL}.", *lines])
+    return f"{_LABEL}.\n{tables.text([_COLUMNS, *map(_cells, sites)])}"
 
 
 def html(sites: Sequence[Site]) -> str:

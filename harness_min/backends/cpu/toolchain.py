@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from harness_min import atomic
 from harness_min.backends import cache
 from harness_min.backends.cpu import rejections
 from harness_min.backends.cpu.assembly import align_copies, annotate
@@ -129,7 +130,7 @@ def build(source: Source, instance: str | None = None) -> Build:
         annotated.places,
         rewritten.needs_lockstep,
     )
-    cache.store(entry, json.dumps(asdict(built)).encode())
+    atomic.write(entry, json.dumps(asdict(built)))
     return built
 
 

@@ -7,6 +7,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from harness_min import atomic
 from harness_min.course.exam import operators
 from harness_min.course.grader import speed
 from harness_min.judge.verdict import Verdict
@@ -106,6 +107,4 @@ class Sitting:
     def _save(self) -> None:
         stored = {"format": FORMAT} | asdict(self)
         del stored["folder"]
-        draft = self.folder / ".exam.draft"
-        draft.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
-        draft.replace(self.folder / "exam.json")
+        atomic.write(self.folder / "exam.json", json.dumps(stored, indent=1) + "\n")

@@ -10,7 +10,7 @@ from harness_min.course.catalog import Exercise
 from harness_min.course.grader.result import Result
 from harness_min.course.grader.speed import letter
 from harness_min.course.wording import say, short
-from harness_min.judge.render import printable
+from harness_min.tables import printable
 
 Row = tuple[Exercise, Result]
 Line = tuple[str, str]  # the text, and its colour or ""

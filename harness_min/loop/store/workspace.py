@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness_min import atomic
 from harness_min.judge.script import MAX_BYTES
 from harness_min.judge.verdict import Timed
-from harness_min.loop import guard, journal, layout, records
-from harness_min.loop.experiment import Attempt, Experiment
-from harness_min.loop.journal import Journal
-from harness_min.loop.layout import Files, Folder, WorkspaceError
-from harness_min.loop.ledger import Ledger
+from harness_min.loop.store import guard, journal, layout, records
+from harness_min.loop.store.experiment import Attempt, Experiment
+from harness_min.loop.store.journal import Journal
+from harness_min.loop.store.layout import Files, Folder, WorkspaceError
+from harness_min.loop.store.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Workspace:
         if found != self.best_source:
             if found not in (self.files[layout.START], *(e.source for e in self.experiments)):
                 guard.Aside(self.root).move(layout.CANDIDATE)
-            guard.write(self.candidate, self.best_source)
+            atomic.write(self.candidate, self.best_source)
 
     def _write_out(self) -> None:
         guard.enforce(self.root, self.files, self._instructions)

@@ -8,14 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_min.loop import guard, layout, text
-from harness_min.loop.agents import Agent
-from harness_min.loop.experiment import Note
-from harness_min.loop.keeper import Reply
-from harness_min.loop.layout import WorkspaceError
-from harness_min.loop.workspace import Workspace
+from harness_min import atomic
+from harness_min.loop import text
+from harness_min.loop.agents.base import Agent
+from harness_min.loop.agents.keeper import Reply
+from harness_min.loop.store import layout
+from harness_min.loop.store.experiment import Note
+from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.workspace import Workspace
 
-HISTORIES = Path(__file__).parents[1] / "data" / "histories"
+HISTORIES = Path(__file__).parents[2] / "data" / "histories"
 LABEL = "replay of "
 
 
@@ -62,7 +64,7 @@ class Replay(Agent):
 
     def ask(self, prompt: str, folder: Path, variables: Mapping[str, str], timeout: float) -> Reply:
         step = self.steps[self._played()]
-        guard.write(folder / layout.CANDIDATE, step.source)
+        atomic.write(folder / layout.CANDIDATE, step.source)
         note = step.note
         said = {"IDEA": note.idea, "PREDICTION": note.prediction, "LESSON": note.lesson}
         said["TAGS"] = ", ".join(note.tags)

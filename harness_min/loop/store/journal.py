@@ -13,10 +13,11 @@ from typing import Any
 
 import filelock
 
+from harness_min import atomic
 from harness_min.backends import cache
-from harness_min.loop import guard, layout
-from harness_min.loop.layout import WorkspaceError
-from harness_min.loop.ledger import Ledger, from_text, to_text
+from harness_min.loop.store import guard, layout
+from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.ledger import Ledger, from_text, to_text
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Journal:
             "instructions": {name: None if c is None else to_text(c) for name, c in files},
             "attempt": self.attempt,
         }
-        guard.write(path(root), json.dumps(data).encode())
+        atomic.write(path(root), json.dumps(data), durable=True)
 
 
 def path(root: Path) -> Path:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_min.loop import layout, text
-from harness_min.loop.experiment import Experiment
-from harness_min.loop.layout import Files, Folder, WorkspaceError
+from harness_min.loop import text
+from harness_min.loop.store import layout
+from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.layout import Files, Folder, WorkspaceError
 from harness_min.skills.catalog import PARTS
 
 _WORD = re.compile(r"[a-z]{4,}")

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from harness_min.loop import layout
-from harness_min.loop.layout import Files, WorkspaceError
+from harness_min.loop.store import layout
+from harness_min.loop.store.layout import Files, WorkspaceError
 
 Entry = dict[str, Any]
 

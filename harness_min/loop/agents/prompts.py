@@ -3,11 +3,13 @@
 import shlex
 from collections.abc import Sequence
 
-from harness_min.loop import layout, patterns, records, text
-from harness_min.loop.experiment import Experiment
+from harness_min import tables
+from harness_min.loop import text
 from harness_min.loop.judging import Judge
-from harness_min.loop.patterns import Pattern
-from harness_min.loop.workspace import Workspace
+from harness_min.loop.store import layout, patterns, records
+from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.patterns import Pattern
+from harness_min.loop.store.workspace import Workspace
 
 _OWN_KERNEL = "Your own kernel must compute the result; calling torch for it fails."
 _RECENT = 15
@@ -65,13 +67,13 @@ def for_reviewer(workspace: Workspace, e: Experiment, change: str, profile: str)
         change=_quote(change or "No change.", "diff"),
         evidence=_quote(f"{e.outcome}: {e.reason}\n\n{evidence}"),
         standing=workspace.standing(),
-        history=text.table(records.COLUMNS[:-1], rows) if rows else "",
+        history=tables.markdown([records.COLUMNS[:-1], *rows]) + "\n" if rows else "",
     )
 
 
 def _history(workspace: Workspace) -> str:
     rows = [records.cells(e) for e in workspace.experiments[-_RECENT:]]
-    return text.table(records.COLUMNS, rows).rstrip() if rows else ""
+    return tables.markdown([records.COLUMNS, *rows]) if rows else ""
 
 
 def _last(workspace: Workspace) -> str:

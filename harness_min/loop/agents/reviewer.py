@@ -5,10 +5,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_min.loop import agents, guard, prompts, text
-from harness_min.loop.experiment import Experiment, Review
-from harness_min.loop.keeper import Reply
-from harness_min.loop.workspace import Workspace
+from harness_min import atomic
+from harness_min.loop import text
+from harness_min.loop.agents import base, prompts
+from harness_min.loop.agents.keeper import Reply
+from harness_min.loop.store.experiment import Experiment, Review
+from harness_min.loop.store.workspace import Workspace
 
 _DECISION = re.compile(r"REVIEW: *(APPROVE|VETO|DONE)", re.IGNORECASE)
 _NOTES = 4000
@@ -16,7 +18,7 @@ _NOTES = 4000
 
 @dataclass
 class Reviewer:
-    agent: agents.Agent
+    agent: base.Agent
     timeout: float
     broken: str = ""  # why it is no use to go on, if so
     _silent: bool = False
@@ -27,12 +29,12 @@ class Reviewer:
         copies = workspace.frozen() | {"model_new.py": e.source, "best.py": workspace.best_source}
         with tempfile.TemporaryDirectory(prefix="review-", ignore_cleanup_errors=True) as folder:
             for path, content in copies.items():
-                guard.write(Path(folder, path), content)
+                atomic.write(Path(folder, path), content)
             variables = {"HARNESS_MIN_ROUND": str(e.round or 0)}
             reply = self.agent.ask(prompt, Path(folder), variables, self.timeout)
         e.review = self._read(reply)
         silent = e.review.decision == "none"
-        if reply.code in agents.NOT_STARTED or (silent and self._silent):
+        if reply.code in base.NOT_STARTED or (silent and self._silent):
             self.broken = (
                 f"The reviewer does not work. It runs in a temporary folder. {e.review.notes}"
             )
@@ -45,7 +47,7 @@ class Reviewer:
 
     def _read(self, reply: Reply) -> Review:
         if reply.code != 0:
-            return Review("none", f"The reviewer {agents.trouble(reply, self.timeout)}")
+            return Review("none", f"The reviewer {base.trouble(reply, self.timeout)}")
         notes, _, last = text.clean(reply.output).strip().rpartition("\n")
         if found := _DECISION.fullmatch(re.sub("[*`]", "", last).strip(" .")):
             return Review(found[1].lower(), notes.strip()[-_NOTES:])

@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
-from harness_min.loop import chart, guard, layout, records, text
-from harness_min.loop.experiment import Experiment
-from harness_min.loop.layout import Folder
-from harness_min.loop.replay import LABEL
-from harness_min.loop.workspace import Workspace
+from harness_min import atomic
+from harness_min.loop import text
+from harness_min.loop.agents.replay import LABEL
+from harness_min.loop.report import chart
+from harness_min.loop.store import layout, records
+from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.layout import Folder
+from harness_min.loop.store.workspace import Workspace
 
 _LEGEND = (
     "Speed-up over the reference (dashed), with 95% intervals. A filled point was promoted, a "
@@ -41,7 +44,7 @@ def write(workspace: Workspace) -> Path:
         rows="\n".join(map(_row, experiments)),
         experiments="\n".join(_section(workspace, e) for e in experiments),
     )
-    guard.write(file, page.encode())
+    atomic.write(file, page.encode())
     return file
 
 

@@ -7,8 +7,9 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from harness_min.loop import layout
-from harness_min.loop.layout import Files
+from harness_min import atomic
+from harness_min.loop.store import layout
+from harness_min.loop.store.layout import Files
 
 Instructions = Mapping[str, bytes | None]  # None: there is no such file
 
@@ -20,19 +21,6 @@ def read(file: Path, limit: int = -1) -> bytes | None:
             with file.open("rb") as stream:
                 return stream.read(limit)
     return None
-
-
-def write(file: Path, content: bytes) -> None:
-    """Write a file whole or not at all, and never through a link."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}.draft")
-    draft.unlink(missing_ok=True)
-    with draft.open("wb") as stream:
-        stream.write(content)
-        if file.suffix == ".json":  # the ledger and the journal, from which the rest can be remade
-            stream.flush()
-            os.fsync(stream.fileno())
-    draft.replace(file)
 
 
 def is_no_folder(place: Path) -> bool:
@@ -66,7 +54,7 @@ def enforce(root: Path, files: Files, instructions: Instructions) -> None:
         if folder.parent == root / "experiments" and not folder.exists():
             _publish(folder, {p: c for p, c in files.items() if (root / p).parent == folder})
         elif content is not None and _plain(root / path) != content:
-            write(root / path, content)
+            atomic.write(root / path, content, durable=path.startswith(layout.LEDGER))
     (root / layout.PATTERNS).mkdir(exist_ok=True)
 
 

@@ -7,10 +7,11 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from harness_min.loop import keeper, text
-from harness_min.loop.experiment import Note
-from harness_min.loop.keeper import Reply
-from harness_min.loop.layout import WorkspaceError
+from harness_min.loop import text
+from harness_min.loop.agents import keeper
+from harness_min.loop.agents.keeper import Reply
+from harness_min.loop.store.experiment import Note
+from harness_min.loop.store.layout import WorkspaceError
 
 Function = Callable[[str, Path], str | None]
 Say = Callable[[str], None]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from html import escape
 
-from harness_min.loop.experiment import Experiment
+from harness_min.loop.store.experiment import Experiment
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 880, 300, 52, 14, 236
 

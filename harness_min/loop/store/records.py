@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from harness_min.loop import layout, text
-from harness_min.loop.experiment import Experiment
-from harness_min.loop.layout import Files
+from harness_min import tables
+from harness_min.loop import text
+from harness_min.loop.store import layout
+from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.layout import Files
 
 COLUMNS = ("No.", "Outcome", "ms", "Speed-up", "Gain", "Idea")
 _NOT_RUN = "The judge did not run."
@@ -16,7 +18,7 @@ def headings(problem: str) -> Files:
     summary = (
         f"# Experiments on {name}\n\nThe harness writes this file. Speed-up is over the reference, "
         "and gain over the best so far, both in the same run. A dash means that nothing was timed."
-        f"\n\n{text.table((*COLUMNS, 'By', 'Date'))}"
+        f"\n\n{tables.markdown([(*COLUMNS, 'By', 'Date')])}\n"
     )
     lessons = (
         f"# Lessons on {name}\n\nThe harness writes this file. A lesson is its author's opinion; "
@@ -38,7 +40,7 @@ def files(experiment: Experiment, change: str, logs: Mapping[str, str]) -> Files
     if verdict is not None:
         own["verdict.json"] = json.dumps(verdict.to_dict(), indent=1) + "\n"
     texts = {layout.experiment(e.number, name): content for name, content in own.items()}
-    texts[layout.SUMMARY] = text.row((*cells(e), e.agent, e.date[:10]))
+    texts[layout.SUMMARY] = tables.markdown_row((*cells(e), e.agent, e.date[:10])) + "\n"
     if e.note.lesson:
         texts[layout.LESSONS] = f"{lesson(e)}\n"
     encoded = {path: text.clean(content).encode() for path, content in texts.items()}
@@ -68,8 +70,7 @@ def lesson(e: Experiment) -> str:
 
 def text_table(experiments: Sequence[Experiment]) -> str:
     rows = [COLUMNS, *((*cells(e)[:-1], text.line(e.note.idea, 60)) for e in experiments)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return tables.text(rows)
 
 
 def facts(e: Experiment) -> list[tuple[str, str]]:
@@ -92,7 +93,7 @@ def facts(e: Experiment) -> list[tuple[str, str]]:
 
 def _result(e: Experiment) -> str:
     parts = [f"# Experiment {e.number}: {e.outcome}", text.fenced(e.reason)]
-    parts.append(text.table(("Item", "Value"), facts(e)).rstrip())
+    parts.append(tables.markdown([("Item", "Value"), *facts(e)]))
     parts.append("The idea, the prediction and the lesson are the author's words, unchecked.")
     if e.review and e.review.notes:
         parts += ["## The reviewer's notes", text.fenced(e.review.notes)]

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from harness_min.judge.verdict import Verdict
-from harness_min.loop import layout
-from harness_min.loop.layout import Files
+from harness_min.loop.store import layout
+from harness_min.loop.store.layout import Files
 
 # The codes are stable: programs may branch on them.
 OUTCOMES = {

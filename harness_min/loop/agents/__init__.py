@@ -1,0 +1,1 @@
+"""Whatever takes a prompt and replies: a command, a function, a model, a replay, a reviewer."""
