@@ -41,7 +41,7 @@ record: $(if $(RUN),$(UV_IF_LOCAL)) ## run every notebook on a GPU, and keep the
 	$(RUN) pytest notebooks --record $(ARGS)
 
 stale: $(UV_IF_LOCAL) ## list the notebooks that need recording; fails if there are any
-	$(SITE_RUN) python -m harness_min.course.notebooks
+	$(SITE_RUN) python -m docs.theme.recording.notebooks
 
 lint: $(if $(RUN),$(UV_IF_LOCAL)) ## check style, format, imports and types
 	$(RUN) ruff check .

@@ -105,12 +105,12 @@ assert len(skills.validate(malformed)) == 2 and not skills.validate(misleading)
 # %% [markdown] tags=["en"]
 # The misleading one is perfectly valid. A validator reads a few lines of YAML, and has no opinion on kernels.[^validator] But we have something that does. The skill's example is a whole candidate, so we can hand it to the judge.
 #
-# [^validator]: On the command line this is `harness-min skills check DIR`. The format's authors publish a validator too, `agentskills validate`, in the package `skills-ref`.
+# [^validator]: On the command line this is `harness-min skills check DIR`. It applies the format authors' own validator, from the package `skills-ref`, and also checks links to files.
 
 # %% [markdown] tags=["zh"]
 # 那份误导人的副本完全合法。校验器只看那几行 YAML，对 kernel 没有任何见解。[^validator]不过，有见解的工具我们手里就有：技能里的示例是一个完整的候选实现，可以直接交给评测器。
 #
-# [^validator]: 对应的命令是 `harness-min skills check DIR`。格式的制定者也发布了一个校验器 `agentskills validate`，在 `skills-ref` 包里。
+# [^validator]: 对应的命令是 `harness-min skills check DIR`。它调用格式制定者发布的校验器（`skills-ref` 包），另外还检查指向文件的链接。
 
 # %%
 import runpy

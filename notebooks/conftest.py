@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_min.course import notebooks
+from docs.theme.recording import notebooks
 
 
 def pytest_addoption(parser):
@@ -37,7 +37,7 @@ class Chapter(pytest.File):
 
 class Run(pytest.Item):
     def runtest(self) -> None:
-        from harness_min.course import execute
+        from docs.theme.recording import execute
 
         run = execute.record if self.config.getoption("record", False) else execute.execute
         try:

@@ -1,5 +1,6 @@
 """The wheel, installed outside the checkout, runs the commands and a downloaded notebook."""
 
+import ast
 import importlib.util
 import json
 import os
@@ -13,7 +14,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.compatibility.shown import imports
+
 ROOT = Path(__file__).parents[1]
+CHECKOUT_ONLY = {"harness_min/skills/figures.py", "harness_min/skills/refresh.py"}
 RUN_NOTEBOOK = """
 import sys, nbclient, nbformat
 notebook = nbformat.read(sys.argv[1], 4)
@@ -46,15 +50,33 @@ def home(tmp_path_factory):
     return home
 
 
-def test_the_wheel_holds_the_whole_package_and_nothing_else(home):
+@pytest.fixture(scope="module")
+def shipped(home):
     with zipfile.ZipFile(next(home.glob("*.whl"))) as wheel:
-        shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
+        return {name: wheel.read(name) for name in wheel.namelist() if ".dist-info/" not in name}
+
+
+def test_the_wheel_holds_the_whole_package_and_nothing_else(shipped):
     skills = {f"harness_min/data/{f.relative_to(ROOT)}" for f in ROOT.glob("skills/**/*.*")}
-    assert shipped == skills | {
+    package = {
         file.relative_to(ROOT).as_posix()
         for file in (ROOT / "harness_min").rglob("*")
         if file.is_file() and "__pycache__" not in file.parts and file.name != ".DS_Store"
     }
+    assert set(shipped) == (skills | package) - CHECKOUT_ONLY
+
+
+def test_nothing_in_the_wheel_builds_the_site_records_a_chapter_or_refreshes_figures(shipped):
+    tools = {"docs", "benchmarks", "mkdocs", "griffe", "jupytext", "nbclient", "nbformat"}
+    left_out = {name.removesuffix(".py").replace("/", ".") for name in CHECKOUT_ONLY}
+    imported = {
+        (name, module)
+        for name, source in shipped.items()
+        if name.endswith(".py") and not name.startswith("harness_min/data/")
+        for module in imports(ast.parse(source)).values()
+    }
+    assert any(module == "torch" for _, module in imported)
+    assert {(n, m) for n, m in imported if m in left_out or m.partition(".")[0] in tools} == set()
 
 
 def test_doctor_and_check_work_once_installed(home):

@@ -109,3 +109,12 @@ quick (100 calls) or full (1,000).: quick（100 次调用）或 full（1,000 次
 Check and time a candidate with each combination of values. Exits 0 if any was timed.: 对候选实现的每一种取值组合做检查和计时。只要有一种完成了计时，退出码就是 0。
 Check and time a candidate file with each combination of values for its constants.: 对候选文件中各常量的每一种取值组合做检查和计时。
 Values for a constant of the candidate. Repeatable.: 候选实现中某个常量要尝试的取值。可重复。
+Build a rung's ModelNew in this process, to call it as any other module.: 在当前进程里构建某个版本的 ModelNew，之后可以像普通模块一样调用。
+Compile for `arch`, such as "sm_90a", with template `instances` such as "scale<float>".: 为 `arch`（如 "sm_90a"）编译，`instances` 给出要实例化的模板（如 "scale<float>"）。
+"List an operator's rungs: the CUDA ones, then the Triton ones, each from the bottom.": 列出一个算子的各个版本：先 CUDA，后 Triton，各自从最简单的开始。
+Name the device's own target. From Hopper on, the "a" unlocks instructions such as wgmma.: 给出这块设备的编译目标。从 Hopper 起，后缀 "a" 会启用 wgmma 等指令。
+Picks the device, and moves into a scratch folder for the files that cells write.: 选择设备，并切换到一个临时目录，单元格写出的文件都放在那里。
+Raise SetupError unless the interpreter computes known answers here.: 用已知答案检验解释器，不一致就抛出 SetupError。
+Return the server for GPU or for CPU workers, starting it if need be.: 返回 GPU 或 CPU 工作进程的服务进程，必要时先启动它。
+The CUDA C++ of a rung, such as "transpose/cuda_1_naive.py".: 某个版本（如 "transpose/cuda_1_naive.py"）的 CUDA C++ 源码。
+What one rung's CUDA C++ changes in another's.: 两个版本的 CUDA C++ 之间的差异。

@@ -57,6 +57,7 @@ glossary_columns:
 option_columns:
   en: [Argument, Meaning, Default]
   zh: [参数, 含义, 默认值]
+constants: {en: "Constants: {names}.", zh: "常量：{names}。"}
 step:
   en: "**Read** {chapters}<br>**Solve** {exercises} ({minutes}\u00a0min)"
   zh: "**阅读** {chapters}<br>**练习** {exercises}（{minutes}\u00a0分钟）"

@@ -59,7 +59,7 @@ def load(skill: str | Path) -> Skill:
     folder = skill if isinstance(skill, Path) else find(skill)
     file = folder / "SKILL.md"
     try:
-        parts = PARTS.fullmatch(file.read_text(encoding="utf-8"))
+        parts = PARTS.fullmatch(file.read_text(encoding="utf-8-sig"))
         if parts is None:
             raise SkillError(f"{file} must begin with front matter, between two lines of ---.")
         head = yaml.load(parts[1], yaml.BaseLoader)  # every scalar stays a string

@@ -1,4 +1,4 @@
-"""The rules of the Agent Skills format: https://agentskills.io/specification."""
+"""Check a skill's form: the Agent Skills format by its authors' validator, then what that omits."""
 
 import os
 import re
@@ -8,32 +8,22 @@ from urllib.parse import unquote
 
 from harness_min.skills.catalog import FENCED, Skill, SkillError, load
 
-KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
-LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
 LINK = re.compile(r"\]\((?![\w+.-]+:|#)([^)#\s]+)[^)]*\)")  # to a file, not to a URL or a heading
 
 
 def validate(folder: str | Path) -> list[str]:
     """Say what is wrong with the form of the skill in a folder. An empty list means nothing."""
+    from skills_ref.validator import validate_metadata
+
     try:
-        return list(_faults(load(Path(folder))))
+        skill = load(Path(folder))
     except SkillError as error:
         return [str(error)]
+    named = Path(os.path.abspath(skill.folder))  # "." has no name to compare with the skill's
+    return [*validate_metadata(skill.head, named), *_other_faults(skill)]
 
 
-def _faults(skill: Skill) -> Iterator[str]:
-    name, folder = skill.name, Path(os.path.abspath(skill.folder)).name
-    if name != name.lower() or not all(word.isalnum() for word in name.split("-")):
-        yield f"The name {name!r} must be lower-case words and digits, joined by single hyphens."
-    if name != folder:
-        yield f"The name {name!r} must be the same as its folder's, {folder!r}."
-    for key, value in skill.head.items():
-        if key not in KEYS:
-            yield f"The front matter may not have {key!r}. Put it under metadata."
-        elif key in LONGEST and not isinstance(value, str):
-            yield f"The {key} must be text."
-        elif key in LONGEST and len(value) > LONGEST[key]:
-            yield f"The {key} has {len(value):,} characters, and the limit is {LONGEST[key]:,}."
+def _other_faults(skill: Skill) -> Iterator[str]:
     for key, value in skill.metadata.items():
         if not isinstance(value, str):
             yield f"The metadata's {key!r} must be text, not a list or a mapping."

@@ -6,7 +6,7 @@ import sys
 import nbformat
 import pytest
 
-from harness_min.course import execute, notebooks
+from docs.theme.recording import execute, notebooks
 
 CHAPTER = """
 # %% [markdown] tags=["en"]

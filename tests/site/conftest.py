@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_min.course.notebooks import ROOT
+from docs.theme.recording.notebooks import ROOT
 from tests.site import sample as sample_checkout
 from tests.site.builds import Built, build
 

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from harness_min.course import notebooks
+from docs.theme.recording import notebooks
 
 INSPECT = """() => {
   const all = (selector) => [...document.querySelectorAll(selector)];

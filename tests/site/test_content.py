@@ -13,7 +13,8 @@ from docs.theme.hooks import svg
 from docs.theme.hooks.bars import bandwidths
 from docs.theme.hooks.context import Context
 from docs.theme.hooks.prose import PLACEHOLDER
-from harness_min.course import catalog, notebooks, plots
+from docs.theme.recording import notebooks
+from harness_min.course import catalog, plots
 from harness_min.course.recorded import Recording
 from harness_min.judge.verdict import REASONS
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.shapes import LLAMA
 from docs.theme.hooks.context import Context
 from docs.theme.hooks.library import Library
-from harness_min.course.notebooks import ROOT
+from docs.theme.recording.notebooks import ROOT
 
 
 def timed(ms):

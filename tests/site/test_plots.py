@@ -8,7 +8,7 @@ import pytest
 from docs.theme.hooks import svg
 from docs.theme.hooks.context import Context
 from docs.theme.hooks.labels import Labels
-from harness_min.course import notebooks
+from docs.theme.recording import notebooks
 
 CHAPTERS = [f"chapters/{chapter.stem}/" for chapter in notebooks.chapters()]
 LABELS = Labels(Context(notebooks.ROOT, "zh", ""))

@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 
 from docs.theme.hooks import replay
 from docs.theme.hooks.context import Context, PageError
-from harness_min.course.notebooks import ROOT
+from docs.theme.recording.notebooks import ROOT
 
 EXTENSIONS = ["pymdownx.details", "pymdownx.superfences", "pymdownx.tabbed"]
 MARKUP = "<b>*not* [markup](x)</b>"

@@ -12,7 +12,8 @@ from docs.theme.hooks.context import Context, PageError
 from docs.theme.hooks.course import Course
 from docs.theme.hooks.glossary import Glossary
 from docs.theme.hooks.reference import Reference
-from harness_min.course.notebooks import ROOT
+from docs.theme.recording.notebooks import ROOT
+from tests.compatibility.shown import api_calls
 
 ENGLISH, CHINESE = Context(ROOT, "en", ""), Context(ROOT, "zh", "")
 each_language = pytest.mark.parametrize("context", [ENGLISH, CHINESE], ids=["en", "zh"])
@@ -117,6 +118,10 @@ def test_the_reference_shows_every_command_and_public_name(site):
 def test_the_reference_is_translated_whole():
     reference = Reference(ENGLISH)
     reference.commands()
-    for module in re.findall(r'api\("(.+)"\)', (ROOT / "docs/en/guide/reference.md").read_text()):
-        reference.api(module)
-    assert set(shelf.read(CHINESE, "reference.zh")) == reference.phrases - {""}
+    for module, *names in api_calls((ROOT / "docs/en/guide/reference.md").read_text("utf-8")):
+        reference.api(module, *names)
+    translated, shown = set(shelf.read(CHINESE, "reference.zh")), reference.phrases - {""}
+    assert {"lacks": shown - translated, "unused": translated - shown} == {
+        "lacks": set(),
+        "unused": set(),
+    }

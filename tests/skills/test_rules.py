@@ -1,4 +1,4 @@
-"""The format's rules, held against the format's own validator."""
+"""What `validate` and `skills check` say of a skill's form."""
 
 import pytest
 from typer.testing import CliRunner
@@ -22,22 +22,27 @@ def write(root, name="good", head="description: Use it.", body="# Good\n", folde
         ({"name": "a" * 64}, None),
         ({"head": f"description: {'a' * 1024}"}, None),
         ({"head": "description: x\nlicense: MIT\nmetadata:\n  date: 2026-01-01"}, None),
-        ({"name": "a" * 65}, "limit is 64"),
-        ({"head": f"description: {'a' * 1025}"}, "limit is 1,024"),
-        ({"head": f"description: x\ncompatibility: {'a' * 501}"}, "limit is 500"),
-        ({"head": "description: x\ncompatibility:\n  - a"}, "must be text"),
-        ({"head": "description: x\ncategory: gpu"}, "may not have 'category'"),
+        ({"name": "a" * 65}, "64 character"),
+        ({"head": f"description: {'a' * 1025}"}, "1024 character"),
+        ({"head": f"description: x\ncompatibility: {'a' * 501}"}, "500 character"),
+        ({"head": "description: x\ncompatibility:\n  - a"}, "must be a string"),
+        ({"head": "description: x\ncategory: gpu"}, "category"),
         ({"head": "license: MIT"}, "no description"),
-        ({"folder": "other"}, "same as its folder's"),
-        *(({"name": name}, "single hyphens") for name in ("Up", "a--b", "a-", "-a", "a_b", "a b")),
+        ({"folder": "other"}, "must match skill name"),
+        ({"name": "Up"}, "lowercase"),
+        *(({"name": name}, "hyphen") for name in ("a--b", "a-", "-a", "a_b", "a b")),
     ],
 )
-def test_both_validators_agree(tmp_path, parts, says):
-    skills_ref = pytest.importorskip("skills_ref")
-    folder = write(tmp_path, **parts)
-    faults = skills.validate(folder)
-    assert bool(faults) == bool(skills_ref.validate(folder)) == bool(says)
+def test_each_rule_of_the_format_is_named(tmp_path, parts, says):
+    faults = skills.validate(write(tmp_path, **parts))
+    assert bool(faults) == bool(says)
     assert not says or says in faults[0]
+
+
+def test_a_skill_saved_on_windows_is_valid(tmp_path):
+    file = write(tmp_path) / "SKILL.md"
+    file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert skills.validate(file.parent) == []
 
 
 def test_metadata_is_text_and_links_lead_somewhere(tmp_path):

@@ -10,7 +10,8 @@ from nbformat import NotebookNode
 from docs.theme.hooks.context import Context, log
 from docs.theme.hooks.recordings import Run
 from docs.theme.hooks.text import title_of
-from harness_min.course import catalog, notebooks
+from docs.theme.recording import notebooks
+from harness_min.course import catalog
 
 
 @dataclass

@@ -31,7 +31,7 @@ class Prose:
         self._lenient = False
         self._drawings = itertools.count()
         self._names: dict[str, Any] = {
-            "api": lambda module: Reference(context).api(module),
+            "api": lambda module, *names: Reference(context).api(module, *names),
             "bandwidths": lambda verdict, roofs: bars.bandwidths(context, verdict, roofs),
             "commands": lambda: Reference(context).commands(),
             "exercises": self.exercises,

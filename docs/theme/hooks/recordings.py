@@ -8,7 +8,7 @@ from typing import Any, Literal
 import nbformat
 from nbformat import NotebookNode
 
-from harness_min.course import fingerprint, notebooks
+from docs.theme.recording import fingerprint, notebooks
 from harness_min.course.recorded import Recording
 
 
@@ -39,7 +39,7 @@ class Run:
         """Find each code cell's recorded twin. A cell whose code has changed has none."""
         if self.state == "fresh":
             return list(self.cells)
-        old, new = ([fingerprint.digest([c.source]) for c in side] for side in (self.cells, cells))
+        old, new = ([fingerprint.of_cell(c.source) for c in side] for side in (self.cells, cells))
         twins: list[NotebookNode | None] = [None] * len(cells)
         for i, j, size in difflib.SequenceMatcher(None, old, new, False).get_matching_blocks():
             twins[j : j + size] = self.cells[i : i + size]

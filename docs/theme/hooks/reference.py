@@ -31,15 +31,18 @@ class Reference:
 
         return Block("\n\n".join(self._command(typer.main.get_command(app), [])))
 
-    def api(self, module: str) -> Block:
-        """Everything in a module's `__all__`."""
+    def api(self, module: str, *names: str) -> Block:
+        """These names of a module, or else everything in its `__all__`."""
         found = _package()[module.partition(".")[2]] if "." in module else _package()
-        members = [found[str(name)] for name in found.exports]
+        members = [_member(found, str(name)) for name in names or found.exports]
         parts = []
         for member in sorted(members, key=lambda m: (m.is_class, m.name)):
             if member.is_function or member.is_class:
                 summary = _docstring(member).partition("\n\n")[0]
                 parts += [f"### `{member.name}`", self._say(summary), fenced(_stub(member), "py")]
+        if constants := [f"`{member.name}`" for member in members if member.is_attribute]:
+            listed = self._context.say("comma").join(constants)
+            parts.insert(0, self._context.say("constants", names=listed))
         return Block("\n\n".join(parts))
 
     def _command(self, command: Any, words: list[str]) -> Iterator[str]:
@@ -65,6 +68,12 @@ class Reference:
 def _package() -> Any:
     folder = Path(harness_min.__file__).parents[1]
     return griffe.load("harness_min", search_paths=[folder], allow_inspection=False)
+
+
+def _member(module: Any, name: str) -> Any:
+    """An imported name wins over a submodule of the same name, as it does when the code runs."""
+    imported = module.imports.get(name, "")
+    return module.modules_collection[imported] if imported else module[name]
 
 
 def _name(parameter: Any) -> str:

@@ -10,7 +10,8 @@ import nbformat
 from matplotlib.figure import Figure
 from nbformat.v4 import new_output
 
-from harness_min.course import notebooks, plots
+from docs.theme.recording import notebooks
+from harness_min.course import plots
 from harness_min.course.recorded import Recording
 from harness_min.judge.verdict import Verdict
 
@@ -51,7 +52,7 @@ def write(root, files):
 
 def create(root):
     theme = "docs/theme"
-    skipped = shutil.ignore_patterns("hooks", "figures", "widgets")
+    skipped = shutil.ignore_patterns("hooks", "recording", "figures", "widgets")
     shutil.copytree(notebooks.ROOT / theme, root / theme, ignore=skipped)
     (root / theme / "hooks").symlink_to(notebooks.ROOT / theme / "hooks")
     for config in ("mkdocs.yml", "mkdocs.zh.yml"):

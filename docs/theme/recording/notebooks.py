@@ -1,6 +1,6 @@
 """A checkout's chapters and their recordings. Nothing here needs torch.
 
-`python -m harness_min.course.notebooks` lists the stale and missing recordings.
+`python -m docs.theme.recording.notebooks` lists the stale and missing recordings.
 """
 
 import json
@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness_min.course import fingerprint
+from docs.theme.recording import fingerprint
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PATTERN = "[0-9][0-9]_*.py"
 
 

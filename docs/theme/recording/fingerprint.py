@@ -11,18 +11,22 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1]
 _MAGIC = re.compile(r"^([ \t]*)([%!](?![ =]).*)$", re.MULTILINE)
 
 
-def digest(cells: Sequence[str], package: Path = PACKAGE) -> str:
+def digest(cells: Sequence[str], package: Path) -> str:
     files = {
         file.relative_to(package).as_posix(): _file(file) for file in named_files(cells, package)
     }
     return hashlib.sha256(json.dumps([[*map(_cell, cells)], files]).encode()).hexdigest()
 
 
-def named_files(cells: Sequence[str], package: Path = PACKAGE) -> list[Path]:
+def of_cell(source: str) -> str:
+    """What counts of one cell's code, as text that is equal only for equal code."""
+    return json.dumps(_cell(source))
+
+
+def named_files(cells: Sequence[str], package: Path) -> list[Path]:
     """Find the files under kernels/ and data/ that the cells name.
 
     "softmax" names that problem, "softmax/triton_1_row.py" a rung too, and `ladder("softmax")`

@@ -16,8 +16,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
+from docs.theme.recording import notebooks
 from harness_min.backends import children
-from harness_min.course import notebooks
 from harness_min.course.recorded import Recording
 
 CELL_SECONDS = 600
