@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from harness_min.backends import nvrtc
+from harness_min.backends import internals, nvrtc
 from harness_min.backends.arguments import Blob, Geometry, Parameter, parameters
 from harness_min.backends.errors import LaunchError, SetupError, Unsupported
 from harness_min.backends.source import Source
@@ -90,7 +90,7 @@ class GpuProgram:
             if geometry.shared_bytes > self._shared_allowed.get(kernel, 0):
                 self._allow_shared(kernel, function, geometry.shared_bytes)
                 self._shared_allowed[kernel] = geometry.shared_bytes
-            stream = torch._C._cuda_getCurrentRawStream(self._index)  # a Stream is slow to make
+            stream = internals.raw_stream(self._index)
             shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
             try:
                 call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(pointers), 0)
@@ -146,7 +146,7 @@ class GpuProgram:
             self._kernels[kernel] = function, expected
         return self._kernels[kernel]
 
-    def _module(self, build: nvrtc.Build) -> Any:
+    def _module(self, build: nvrtc.Cubin) -> Any:
         enter(self._index)
         if build.cubin not in self._modules:
             self._modules[build.cubin] = call("cuModuleLoadData", build.cubin)

@@ -37,3 +37,9 @@ class SetupError(KernelError):
     """Something that this machine should provide is missing or broken."""
 
     reason = "environment"
+
+
+def reason_named_in(text: str) -> str | None:
+    """Recognise a GPU's report of a fault, which reaches Python only as words in some error."""
+    reasons = {"illegal memory access": "out_of_bounds", "misaligned address": "misaligned_access"}
+    return next((reason for words, reason in reasons.items() if words in text), None)

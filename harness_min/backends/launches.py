@@ -1,21 +1,15 @@
-"""Let one observer see every custom kernel launch, from CUDA C++ or from Triton."""
+"""Let one observer see every launch of a custom kernel, in whatever language."""
 
-import functools
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any
-from unittest import mock
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
 Observer = Callable[[str, Sequence[torch.Tensor]], AbstractContextManager[None]]
 
-_TRITON_LAUNCHERS = {
-    "triton.runtime.jit": "JITFunction",
-    "triton.runtime.autotuner": "Autotuner",
-    "triton.runtime.interpreter": "InterpretedFunction",
-}
+# The languages plug into this module, which lies below them and so knows them only by this name.
+_ANNOUNCERS = "harness_min.languages:announcing"
 _observer: Observer | None = None
 
 
@@ -37,37 +31,11 @@ def _outermost(observer: Observer, name: str, tensors: Sequence[torch.Tensor]) -
 
 @contextmanager
 def observe(observer: Observer) -> Iterator[None]:
+    """Run each launch inside the context that `observer(name, tensors)` returns."""
     global _observer
-    with ExitStack() as patches:
-        for module, name in _TRITON_LAUNCHERS.items():
-            if launcher := getattr(sys.modules.get(module), name, None):
-                patches.enter_context(mock.patch.object(launcher, "run", _announced(launcher.run)))
+    with pkgutil.resolve_name(_ANNOUNCERS)():
         _observer = observer
         try:
             yield
         finally:
             _observer = None
-
-
-def _announced(run: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(run)
-    def wrapper(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("warmup"):
-            return run(kernel, *args, **kwargs)
-        function = kernel
-        while hasattr(function, "fn"):
-            function = function.fn
-        with announce(function.__name__, list(_tensors([*args, *kwargs.values()]))):
-            return run(kernel, *args, **kwargs)
-
-    return wrapper
-
-
-def _tensors(values: Iterable[Any]) -> Iterator[torch.Tensor]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, tuple | list):
-            yield from _tensors(value)
-        elif isinstance(base := getattr(value, "base", None), torch.Tensor):  # a tensor descriptor
-            yield base

@@ -11,10 +11,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from harness_min import atomic
-from harness_min.backends import cache
+from harness_min.backends import cache, internals
 from harness_min.backends.errors import BuildError, SetupError
 from harness_min.backends.source import Source
 
@@ -30,7 +28,7 @@ INSTALL = 'pip install ".[cuda]" in a checkout of Kernel Agent Lab'
 
 
 @dataclass(frozen=True)
-class Build:
+class Cubin:
     """One source, compiled for one architecture."""
 
     cubin: bytes
@@ -66,7 +64,7 @@ def header_folders() -> tuple[Path, ...]:
     return tuple(folder for folder in folders if folder.is_dir())
 
 
-def build(source: Source, arch: str, instances: Sequence[str] = ()) -> Build:
+def build(source: Source, arch: str, instances: Sequence[str] = ()) -> Cubin:
     """Compile for `arch`, such as "sm_90a", with template `instances` such as "scale<float>"."""
     if version() is None:
         raise SetupError(f"NVRTC, CUDA's run-time compiler, is not installed. Run {INSTALL}.")
@@ -74,7 +72,7 @@ def build(source: Source, arch: str, instances: Sequence[str] = ()) -> Build:
     entry = cache.directory("nvrtc") / f"{name}.json"
     try:
         stored = json.loads(entry.read_bytes())
-        return Build(**stored | {"cubin": base64.b64decode(stored["cubin"])})
+        return Cubin(**stored | {"cubin": base64.b64decode(stored["cubin"])})
     except (OSError, ValueError, TypeError, KeyError):
         pass  # not built yet, or damaged
     built = _build(source, arch, instances)
@@ -83,7 +81,7 @@ def build(source: Source, arch: str, instances: Sequence[str] = ()) -> Build:
     return built
 
 
-def _build(source: Source, arch: str, instances: Sequence[str]) -> Build:
+def _build(source: Source, arch: str, instances: Sequence[str]) -> Cubin:
     cubin, ptx, log, symbols = _compile(source, arch, instances)
     for symbol in re.findall(r"\.entry\s+([\w$]+)", ptx):
         if symbol not in symbols.values():
@@ -99,11 +97,11 @@ def _build(source: Source, arch: str, instances: Sequence[str]) -> Build:
         lowered = _compile(source, arch.replace("sm_", "compute_"), list(probes.values()))[3]
         for name, probe in probes.items():
             signatures[name] = _demangle(lowered[probe]).removesuffix("()")
-    return Build(cubin, ptx, log, symbols, signatures)
+    return Cubin(cubin, ptx, log, symbols, signatures)
 
 
 def _demangle(symbol: str) -> str:
-    return str(torch._C._demangle(symbol)) if symbol.startswith("_Z") else symbol
+    return internals.demangle(symbol) if symbol.startswith("_Z") else symbol
 
 
 def _compile(

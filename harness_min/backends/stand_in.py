@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _device
 from torch.utils.weak import WeakIdKeyDictionary
 
+from harness_min.backends import internals
 from harness_min.backends.errors import Unsupported
 
 
@@ -88,10 +88,7 @@ def install(home: torch.device = _CPU) -> None:
         setattr(torch.cuda, name, _answering(getattr(torch.cuda, name), answer))
     for guard in (torch.cuda.device, torch.cuda.device_of):
         _disarm(guard)
-    start = _device.DeviceContext.__init__  # behind `with torch.device(...)` and the default device
-    _device.DeviceContext.__init__ = lambda self, device: start(  # type: ignore[method-assign]
-        self, _home if _is_gpu(device) else device
-    )
+    internals.redirect_default_device(lambda device: _home if _is_gpu(device) else device)
     _StandIn().__enter__()
 
 
@@ -169,6 +166,6 @@ class _StandIn(TorchFunctionMode):
             _on_host.pop(result, None)
         # `with torch.device(...)` is a mode that fills in the device, which may be the GPU's.
         elif func in _FACTORIES and _asked_by_candidate(through_modes=False):
-            if _kind(device) == "cpu" or (device is None and _device.CURRENT_DEVICE is None):
+            if _kind(device) == "cpu" or (device is None and not internals.has_default_device()):
                 _on_host[result] = True
         return result

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import torch
 
-from harness_min.backends import driver
+from harness_min.backends import driver, internals
 from harness_min.backends.errors import KernelError
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Stopwatch:
         stream = torch.cuda.current_stream()
         with contextlib.suppress(KernelError):  # only NVIDIA's GPUs from Ampere on can pin L2 lines
             driver.call("cuCtxResetPersistingL2Cache")
-        torch.cuda._sleep(HEAD_START_CYCLES)
+        internals.spin(HEAD_START_CYCLES)
         prepare()
         # Reading fills L2 with clean lines. Writing would leave dirty ones, and the timed call
         # would pay for evicting them.

@@ -1,9 +1,7 @@
 """Trace which kernels a call runs on the GPU, and for how long."""
 
-import gc
 import json
 import statistics
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,7 +11,7 @@ from typing import Any
 import torch
 from torch.autograd import profiler
 
-from harness_min.backends import driver
+from harness_min.backends import driver, internals
 from harness_min.backends.stopwatch import Stopwatch
 
 _CALLS = 5
@@ -92,9 +90,5 @@ def _within(moment: float, span: dict[str, Any]) -> bool:
 
 def _local_bytes() -> dict[tuple[str, int], int]:
     """Map (kernel, registers) to the bytes of local memory that each thread uses."""
-    found = {(short_name(name), used): size for name, used, size in driver.loaded_kernels}
-    if compiled := getattr(sys.modules.get("triton.compiler"), "CompiledKernel", None):
-        for kernel in gc.get_objects():
-            if type(kernel) is compiled and hasattr(kernel, "n_spills"):
-                found[kernel.name, kernel.n_regs] = 4 * kernel.n_spills
-    return found
+    loaded = [*driver.loaded_kernels, *internals.loaded_triton_kernels()]
+    return {(short_name(name), registers): size for name, registers, size in loaded}

@@ -25,8 +25,8 @@ def build(
     sizes = options.parse_overrides(overrides)
     pool.warm(gpu=False)
     with stdout_to_stderr():
+        from harness_min.languages.builds import TARGETS
         from harness_min.profile import offline
-        from harness_min.profile.offline_recorder import TARGETS
 
         targets = target or list(TARGETS)
         report = offline.build(model, candidate, targets=targets, timeout=timeout, overrides=sizes)

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from harness_min.backends import internals
+
 
 def input_names(model: Any, count: int) -> list[str]:
     parameters = inspect.signature(model.forward).parameters.values()
@@ -32,7 +34,7 @@ def find(x: Any, known: Mapping[str, Any]) -> str | None:
         path: y
         for path, y in known.items()
         if isinstance(y, torch.Tensor) and y.dtype == x.dtype
-        if y.untyped_storage()._cdata == x.untyped_storage()._cdata
+        if internals.storage_id(y) == internals.storage_id(x)
     }
     for path, y in sorted(shared.items(), key=lambda item: item[1] is not x):
         if (y.shape, y.stride(), y.storage_offset()) == (x.shape, x.stride(), x.storage_offset()):
@@ -65,14 +67,15 @@ def _walk(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, torch.Te
     if isinstance(value, torch.Tensor):
         yield path, value
     elif isinstance(value, torch.nn.Module):
-        numbered = list(value._modules) == [str(n) for n in range(len(value._modules))]
+        parameters, buffers, modules = (vars(value)[key] for key in internals.MODULE_REGISTRIES)
+        numbered = list(modules) == [str(n) for n in range(len(modules))]
         listed = numbered and type(value) in (torch.nn.Sequential, torch.nn.ModuleList)
-        for group in (value._parameters, value._buffers, value._modules):
+        for group in (parameters, buffers, modules):
             for name, item in group.items():
                 step = f"{path}[{name}]" if listed and name.isdigit() else _attribute(path, name)
                 yield from _walk(step, item, seen)
         for name, item in vars(value).items():
-            if name not in ("_parameters", "_buffers", "_modules"):
+            if name not in internals.MODULE_REGISTRIES:
                 yield from _walk(_attribute(path, name), item, seen)
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

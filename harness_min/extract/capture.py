@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass
-class Launch:
+class CapturedLaunch:
     kernel: str  # its name in the wrapper
     grid: list[int]
     parameters: list[str | None]  # for each of the wrapper's arguments; None if only for the grid
@@ -17,7 +17,7 @@ class Launch:
 class Capture:
     wrapper: str  # the module that Inductor wrote: the kernels, and the function that calls them
     helpers: str  # the source of Inductor's triton_helpers
-    launches: list[Launch]
+    launches: list[CapturedLaunch]
     inputs: list[str]  # the names that forward() gives its arguments
     arguments: list[str | None]  # the wrapper's arguments, in terms of those and of `self`
     result: str | None  # what forward() returns, in terms of the wrapper's `outputs`

@@ -19,7 +19,7 @@ import torch
 
 from harness_min.backends import devices
 from harness_min.extract import bindings
-from harness_min.extract.capture import Capture, Launch
+from harness_min.extract.capture import Capture, CapturedLaunch
 from harness_min.judge.verdict import Refusal
 
 # Options that Triton's versions default differently, or that Inductor sets against the default.
@@ -96,7 +96,7 @@ class Compiled:
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
         graphs: list[tuple[str, list[Any], list[Any]]] = []
-        launches: list[Launch] = []
+        launches: list[CapturedLaunch] = []
         kernels: dict[str, Launched] = {}
 
         def graph(real: Any, compiled: Any, arguments: list[Any]) -> Any:
@@ -129,7 +129,9 @@ class GraphBreak(Exception):
     pass
 
 
-def _launch(name: str, launcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch:
+def _launch(
+    name: str, launcher: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> CapturedLaunch:
     """Launch as Inductor does, and note what reaches the driver: the grid and the function."""
     binary, seen = _binary(launcher), []
 
@@ -152,7 +154,9 @@ def _launch(name: str, launcher: Any, args: tuple[Any, ...], kwargs: dict[str, A
         keywords |= {"debug": options["debug"], "sanitize_overflow": False}
     used = [key for key in passed if key in own]
     parameters = [key if key in own else None for key in passed]
-    return Launch(name, [x, y, z], parameters, keywords, by_name=used != list(own[: len(used)]))
+    return CapturedLaunch(
+        name, [x, y, z], parameters, keywords, by_name=used != list(own[: len(used)])
+    )
 
 
 def _name(tuner: Any) -> str:

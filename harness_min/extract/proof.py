@@ -14,7 +14,7 @@ from typing import Any
 
 from harness_min.backends import resources
 from harness_min.extract.record import Kernel
-from harness_min.profile.offline_recorder import readable
+from harness_min.languages.builds import readable
 
 FACTS = ("name", "threads", "registers", "shared_bytes", "grid", "launches")
 _FEWEST_TRACED_REGISTERS = 16  # the tracer reports 16 for a kernel that uses fewer

@@ -13,7 +13,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 
@@ -27,6 +26,7 @@ from harness_min.judge.script import Script
 from harness_min.judge.side import Remote
 from harness_min.judge.trials import Trial
 from harness_min.judge.verdict import Refusal
+from harness_min.languages.triton.hooks import intercept
 
 
 def compile_into(
@@ -161,16 +161,14 @@ def _attempt(config: dict[str, Any], binary: Any, ms: float) -> dict[str, Any]:
 
 def _compare(record: Record, file: Path, run: Callable[[Any], object]) -> None:
     """Note what the candidate's kernels build to. That also fills Triton's cache for the judge."""
-    from triton.runtime import JITFunction
+    codes: dict[str, str] = {}
 
-    real, codes = JITFunction.run, dict[str, str]()
-
-    def launch(function: Any, *args: Any, **kwargs: Any) -> Any:
+    def launch(real: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         binary = real(function, *args, **kwargs)
         codes.setdefault(function.__name__, proof.machine_code(binary.kernel))
         return binary
 
-    with mock.patch.object(JITFunction, "run", launch):
+    with intercept("JITFunction", launch):
         run(Script.read(file, "candidate").model())
     for kernel in record.kernels:
         kernel.candidate_code = codes.get(kernel.name)

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from harness_min.extract import definitions
-from harness_min.extract.capture import Launch
+from harness_min.extract.capture import CapturedLaunch
 
 # What Inductor's own table calls. Importing that table would cost every verdict seconds.
 _EXTERN = {"mm", "bmm", "addmm", "baddbmm", "convolution"}
@@ -41,7 +41,7 @@ def is_kernel(node: ast.FunctionDef) -> bool:
     return any("triton_heuristics." in ast.unparse(line) for line in node.decorator_list)
 
 
-def call(wrapper: str, launches: list[Launch]) -> ast.FunctionDef:
+def call(wrapper: str, launches: list[CapturedLaunch]) -> ast.FunctionDef:
     """Return `call(args, device)`, with each kernel's grid and configuration written out."""
     functions = [node for node in ast.walk(ast.parse(wrapper)) if isinstance(node, ast.FunctionDef)]
     (function,) = [node for node in functions if node.name == "call"]
@@ -54,7 +54,7 @@ def call(wrapper: str, launches: list[Launch]) -> ast.FunctionDef:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, launches: list[Launch]) -> None:
+    def __init__(self, launches: list[CapturedLaunch]) -> None:
         self.pending = list(launches)
 
     def visit(self, node: ast.AST) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from harness_min import kernels
-from harness_min.backends import devices
+from harness_min.backends import devices, internals
 from harness_min.backends.errors import SetupError
 from harness_min.judge import capacity
 from harness_min.judge.problem import Problem
@@ -140,6 +140,7 @@ def _run(
     verdict: Verdict,
     cleanup: contextlib.ExitStack,
 ) -> None:
+    internals.self_test()
     device = _validated_device(source, options)
     verdict.device = devices.name(device)
     entrants = [(display_name(c), "rival", read_candidate(c)) for c in options.against]

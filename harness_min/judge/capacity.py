@@ -5,8 +5,8 @@ import shlex
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from harness_min.backends.internals import pytree
 from harness_min.judge.problem import Problem
 from harness_min.judge.verdict import Refusal
 

@@ -1,11 +1,12 @@
 """Judge a model that uses torch.compile, without the seconds that importing Dynamo takes."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
+
+from harness_min.backends import internals
 
 
 @contextmanager
@@ -23,15 +24,9 @@ def uncompiled() -> Iterator[None]:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             return real(*args, **kwargs)
 
-        if "torch._dynamo" in sys.modules:
+        if internals.dynamo_is_imported():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         else:  # the call itself may be the first to use it
             torch.compile = compile
             stack.callback(setattr, torch, "compile", real)
         yield
-
-
-def graphs() -> int:
-    """Count the graphs that torch.compile has built in this process."""
-    utils = sys.modules.get("torch._dynamo.utils")
-    return int(utils.counters["stats"]["unique_graphs"]) if utils else 0

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from typing import Any
 
+from harness_min import languages
 from harness_min.backends import children
 from harness_min.judge.verdict import Refusal
 
@@ -66,13 +67,12 @@ _servers: dict[bool, Server] = {}
 def warm(gpu: bool) -> Server:
     """Return the server for GPU or for CPU workers, starting it if need be.
 
-    A CPU worker sees no GPU and interprets Triton, hence two. Calling this before
+    A CPU worker sees no GPU, hence two. Calling this before
     importing torch lets the two imports overlap.
     """
     environment = {
         name: value for name, value in children.environment().items() if name not in _VOLATILE
     }
-    environment["TRITON_INTERPRET"] = "0" if gpu else "1"
     if not gpu:
         environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
     server = _servers.get(gpu)
@@ -86,5 +86,5 @@ def warm(gpu: bool) -> Server:
 
 def _settings(environment: dict[str, str]) -> dict[str, str]:
     """Leave out what torch writes into the environment by itself, on import or on first use."""
-    own = ("CUDA_MODULE_LOADING", "TORCHINDUCTOR_CACHE_DIR", "KMP_", "TRITON_PTXAS_PATH")
+    own = ("CUDA_MODULE_LOADING", "KMP_", *languages.SET_ON_USE)
     return {name: value for name, value in environment.items() if not name.startswith(own)}

@@ -6,9 +6,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from harness_min.backends import precision
+from harness_min.backends import internals, precision
+from harness_min.backends.internals import pytree
 from harness_min.judge.compare import Expected, coarsest, precision_of
 from harness_min.judge.problem import Problem, construct, seeded
 from harness_min.judge.tensors import checksum, flatten
@@ -102,8 +102,9 @@ class Reference:
     def _settle_batch_norms(self) -> None:
         """Give batch norms the statistics of real activations. With made-up ones the signal fades
         layer by layer, until a deep network's output no longer depends on its input."""
-        kind = torch.nn.modules.batchnorm._BatchNorm
-        norms: dict[Any, Any] = {m: m.momentum for m in self.model.modules() if isinstance(m, kind)}
+        norms: dict[Any, Any] = {
+            m: m.momentum for m in self.model.modules() if internals.is_batch_norm(m)
+        }
         if not norms:
             return
         for norm in norms:

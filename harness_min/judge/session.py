@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from harness_min.backends.internals import pytree
 from harness_min.judge import ties
 from harness_min.judge.buffers import GUARD_BYTE, Buffer, Slot
 from harness_min.judge.compare import Expected

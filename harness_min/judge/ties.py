@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from harness_min.backends import internals
 from harness_min.judge.compare import TOLERANCES, Expected, precision_of
 from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.reference import Reference
@@ -65,20 +65,16 @@ class _Choice:
         return valid & ((picked == best) | ((picked - best).abs() <= margin * (best.abs() + scale)))
 
 
-class _Selections(TorchDispatchMode):
+class _Selections(internals.DispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.made: list[_Choice] = []
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping would import Dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__
         if name in _SELECTIONS and (name.startswith("arg") or isinstance(result, tuple)):
-            declared = func._schema.arguments
+            declared = internals.schema_arguments(func)
             given = {a.name: a.default_value for a in declared} | (kwargs or {})
             given |= {a.name: value for a, value in zip(declared, args, strict=False)}
             scores, dim = given["self"], given["dim"]

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
+from harness_min.backends.internals import pytree
 from harness_min.judge.problem import Problem, seeded
 
 _SOURCES = {

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from harness_min.backends.internals import pytree
 from harness_min.judge.compare import TOLERANCES, Expected
 from harness_min.judge.reference import Reference
 from harness_min.judge.session import Answer, Case, Session, blaming

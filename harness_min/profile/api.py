@@ -5,11 +5,11 @@ import os
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 from torch.utils.flop_counter import FlopCounterMode
 
 from harness_min.backends import devices
 from harness_min.backends.errors import SetupError
+from harness_min.backends.internals import pytree
 from harness_min.backends.roofs import roofs
 from harness_min.judge import api as judge
 from harness_min.judge.compare import precision_of

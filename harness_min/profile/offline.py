@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from harness_min import languages
 from harness_min.backends import devices, stand_in
 from harness_min.backends.errors import SetupError
 from harness_min.judge import api, capacity
@@ -21,7 +22,7 @@ from harness_min.judge.script import Script
 from harness_min.judge.side import Remote
 from harness_min.judge.trials import Trial
 from harness_min.judge.verdict import Refusal
-from harness_min.profile.offline_recorder import TARGETS, Build, Recorder
+from harness_min.languages.builds import TARGETS, KernelBuild
 from harness_min.profile.offline_report import Builds
 
 
@@ -82,7 +83,7 @@ def _build(problem: Problem, candidate: Script, timeout: float, report: Builds) 
 
 def _ask(
     problem: Problem, candidate: Script, home: str, targets: list[str], timeout: float
-) -> list[Build]:
+) -> list[KernelBuild]:
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="harness-min-")))
         progress = cleanup.enter_context(contextlib.closing(Progress()))
@@ -94,7 +95,7 @@ def _ask(
         sizes = {"script": problem.script, "overrides": problem.overrides}
         worker.ask("record", **sizes, home=home, targets=targets, result=result)
         try:
-            return [Build(**entry) for entry in json.loads(result.read_bytes())]
+            return [KernelBuild(**entry) for entry in json.loads(result.read_bytes())]
         except (OSError, ValueError, TypeError):
             raise Refusal("forged_reply", "The worker left no list of builds.") from None
 
@@ -108,9 +109,8 @@ class _Tool(Script):
     ) -> dict[str, Any]:
         device, problem = torch.device(home), Problem(script, overrides)
         stand_in.install(device)
-        recorder = Recorder(targets, execute=home == "cpu")
         inputs = Trial("given", seed=0).draw(problem, device)
-        with recorder.recording(), torch.no_grad():
+        with languages.record_builds(targets, home == "cpu") as recorder, torch.no_grad():
             construct(self.model(), problem.init_inputs(0), 0, device)(*inputs)
-        result.write_text(json.dumps([asdict(entry) for entry in recorder.builds]))
+        result.write_text(json.dumps([asdict(entry) for entry in recorder.builds.values()]))
         return {}

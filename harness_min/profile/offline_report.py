@@ -8,7 +8,7 @@ from typing import Any
 
 from harness_min import tables
 from harness_min.judge.verdict import EXIT_CODES, REASONS, SCHEMA
-from harness_min.profile.offline_recorder import TARGETS, Build
+from harness_min.languages.builds import TARGETS, KernelBuild
 
 LABEL = "compiled, not run"
 
@@ -25,7 +25,7 @@ class Builds:
     message: str = ""
     overrides: dict[str, Any] = field(default_factory=dict)
     needed_values: bool = False  # host code read tensors, so the kernels were emulated to go on
-    builds: list[Build] = field(default_factory=list)
+    builds: list[KernelBuild] = field(default_factory=list)
 
     @property
     def status(self) -> str:
@@ -70,7 +70,7 @@ class Builds:
             )
         for kernel, builds in itertools.groupby(self.builds, lambda build: build.kernel):
             lines += ["", f"{kernel} ({LABEL})", *_table(list(builds))]
-        errors: dict[str, Build] = {}
+        errors: dict[str, KernelBuild] = {}
         for build in self.builds:
             errors.setdefault(build.error, build)
         for error, build in errors.items():
@@ -86,7 +86,7 @@ class Builds:
     __repr__ = text
 
 
-def _table(builds: list[Build]) -> list[str]:
+def _table(builds: list[KernelBuild]) -> list[str]:
     rows = [("target", "registers", "spill bytes", "shared bytes", "launch")]
     for b in builds:
         note = "" if b.error or b.fits else " (too much shared memory)"

@@ -7,17 +7,17 @@ from typing import Any
 
 import torch
 
-from harness_min.backends import extensions, precision
+from harness_min import languages
+from harness_min.backends import precision
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.trials import Trial
 
 
 def main(job: dict[str, Any]) -> None:
     device, candidate = torch.device(job["device"]), job["candidate"]
-    torch.cuda.set_device(device)
+    languages.prepare(device, candidate.content)
     problem = Problem(job["problem"], job["overrides"])
     sys.path.insert(0, str(candidate.path.parent))
-    extensions.prepare(device, candidate.content)
     model = construct(candidate.model(), problem.init_inputs(0), 0, device)
     inputs = Trial("given", 0).draw(problem, device)
     with torch.no_grad(), precision.policy(tf32=problem.precision == "tf32"):

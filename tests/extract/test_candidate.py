@@ -10,7 +10,7 @@ import pytest
 import harness_min
 from harness_min import loop
 from harness_min.extract import candidate, definitions, wrapper
-from harness_min.extract.capture import Capture, Launch
+from harness_min.extract.capture import Capture, CapturedLaunch
 from harness_min.extract.run import RECORDED
 
 HERE = Path(__file__).parent / "recorded"
@@ -23,7 +23,7 @@ MODULES = {
 def capture(version):
     text = MODULES[version].read_text()
     (name,) = wrapper.kernels(text)
-    launch = Launch(name, [16384, 1, 1], list("abcde"), {"XBLOCK": 1, "R0_BLOCK": 512})
+    launch = CapturedLaunch(name, [16384, 1, 1], list("abcde"), {"XBLOCK": 1, "R0_BLOCK": 512})
     return Capture(text, "", [launch], ["scores", "bias"], ["scores", "bias"], "outputs[0]")
 
 

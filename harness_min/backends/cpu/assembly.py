@@ -5,7 +5,7 @@ import re
 import sys
 from dataclasses import dataclass
 
-import torch
+from harness_min.backends import internals
 
 _FILE = re.compile(r'\s*\.file\s+(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
 _LOCATION = re.compile(r"\s*\.loc\s+(\d+)\s+([1-9]\d*)")
@@ -52,7 +52,7 @@ def annotate(assembly: str, own_headers: str) -> Annotated:
     lines += [".data", ".p2align 3", f".globl {symbol}hm_line_count", f"{symbol}hm_line_count:"]
     lines += [f".quad {len(table)}", f".globl {symbol}hm_lines", f"{symbol}hm_lines:", *table, ""]
     mangled = {int(found[1]): found[0] for found in _SIGNATURE.finditer(assembly)}
-    signatures = [torch._C._demangle(mangled[n]).removesuffix("()") for n in sorted(mangled)]
+    signatures = [internals.demangle(mangled[n]).removesuffix("()") for n in sorted(mangled)]
     return Annotated("\n".join(lines), list(places), signatures)
 
 

@@ -8,7 +8,7 @@ import torch
 
 from harness_min.backends.arguments import Blob, Dim3
 from harness_min.backends.cpu.places import Places
-from harness_min.backends.cpu.wire import Launch, Record
+from harness_min.backends.cpu.wire import Record, Request
 from harness_min.backends.errors import BuildError, KernelFault, LaunchError, Unsupported
 
 SHARED_LIMIT = 227 * 1024  # for one block, on an H100; no GPU so far allows more
@@ -22,13 +22,13 @@ def too_much_shared(kernel: str, size: int) -> LaunchError:
     )
 
 
-def error(records: Sequence[Record], launch: Launch, places: Places) -> Exception:
+def error(records: Sequence[Record], launch: Request, places: Places) -> Exception:
     text = records[0]["data"].decode(errors="replace") if "text" in records[0] else ""
     return _Finding(records[-1], launch, places).error(text)
 
 
 class _Finding:
-    def __init__(self, record: Record, launch: Launch, places: Places) -> None:
+    def __init__(self, record: Record, launch: Request, places: Places) -> None:
         self._record, self._launch, self._places = record, launch, places
 
     def error(self, text: str) -> Exception:

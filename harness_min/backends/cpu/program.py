@@ -36,7 +36,7 @@ class CpuProgram:
         if (blocks := math.prod(geometry.grid)) > _MAX_BLOCKS:
             raise Unsupported(f"A grid of {blocks:,} blocks is too large to run on a CPU.")
         module = self._module_of(kernel)
-        module.run(wire.Launch(kernel, geometry, module.parameters[kernel], packed, values))
+        module.run(wire.Request(kernel, geometry, module.parameters[kernel], packed, values))
 
     def set_constant(self, name: str, data: bytes) -> None:
         for module in self._modules.values():
@@ -63,7 +63,7 @@ class CpuProgram:
 class _Module:
     """A build, and the contents of its `__constant__` and `__device__` variables."""
 
-    def __init__(self, source: Source, build: toolchain.Build) -> None:
+    def __init__(self, source: Source, build: toolchain.Executable) -> None:
         self._build = build
         self._places = Places(source, build.places)
         self._variables: dict[int, bytes] = {}
@@ -83,7 +83,7 @@ class _Module:
             raise LaunchError(f"{name} holds {len(old)} bytes, but {len(data)} were given.")
         self._variables[self._numbers[name]] = data + old[len(data) :]
 
-    def run(self, launch: wire.Launch) -> None:
+    def run(self, launch: wire.Request) -> None:
         reports = model.listening()
         entry = list(self.parameters).index(launch.kernel)
         request = launch.encode(entry, self._build.needs_lockstep or bool(reports), bool(reports))

@@ -24,7 +24,6 @@ _ASM = {"asm", "__asm", "__asm__"}
 class Rewritten:
     text: str = ""
     kernels: list[str] = field(default_factory=list)  # those that are not templates
-    templates: list[str] = field(default_factory=list)
     # Whether the result depends on which lanes of a warp run together.
     needs_lockstep: bool = False
 
@@ -125,8 +124,9 @@ class _Rewriter:
         self._edits[i] = ""
         name = "::".join([*filter(None, scopes), self._at(self._first(i, "(") - 1)])
         is_template = "template" in self._tokens[self._statement_start(i) : i]
-        if self._at(self._first(i, "{", ";")) == "{" and re.fullmatch(r"[\w:]+", name):
-            (self._result.templates if is_template else self._result.kernels).append(name)
+        is_defined = self._at(self._first(i, "{", ";")) == "{"
+        if is_defined and not is_template and re.fullmatch(r"[\w:]+", name):
+            self._result.kernels.append(name)
 
     def _launch_bounds(self, i: int) -> None:
         end = self._closer(i + 1)

@@ -92,24 +92,23 @@ def _identify(command: tuple[str, ...]) -> Compiler:
 
 
 @dataclass(frozen=True)
-class Build:
+class Executable:
     """A program that can launch each kernel of `signatures`, numbered in that order."""
 
     program: str
     signatures: dict[str, str]
-    templates: list[str]
     places: list[tuple[str, int]]
     needs_lockstep: bool
 
 
-def build(source: Source, instance: str | None = None) -> Build:
+def build(source: Source, instance: str | None = None) -> Executable:
     """Build the plain kernels, or one template `instance` such as "scale<float>"."""
     tools = compiler()
     folder = cache.directory("cpu")
     program = folder / cache.key(source.identity(), instance, tools, _own_text())
     entry = program.with_suffix(".json")
     try:
-        stored = Build(**json.loads(entry.read_bytes()) | {"program": str(program)})
+        stored = Executable(**json.loads(entry.read_bytes()) | {"program": str(program)})
         if program.is_file():
             return stored
     except (OSError, ValueError, TypeError):
@@ -123,10 +122,9 @@ def build(source: Source, instance: str | None = None) -> Build:
         if log := tools.run("kernel.s", runtime.result(), "-o", "kernel", "-lm", folder=work):
             raise rejections.explain(source, log, instance)
         os.replace(work / "kernel", program)
-    built = Build(
+    built = Executable(
         str(program),
         dict(zip(names, annotated.signatures, strict=True)),
-        rewritten.templates,
         annotated.places,
         rewritten.needs_lockstep,
     )

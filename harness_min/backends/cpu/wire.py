@@ -24,7 +24,7 @@ _HOST_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
-class Launch:
+class Request:
     kernel: str
     geometry: Geometry
     parameters: Sequence[Parameter]

@@ -12,8 +12,9 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torch.utils import _pytree as pytree
 from triton.runtime.autotuner import Autotuner
+
+from harness_min.backends.internals import pytree
 
 _FAR = 1e6  # the distance between a number and a NaN
 _SUSPECT = 0.05  # of a tensor's largest value

@@ -26,7 +26,7 @@ from harness_min.backends.arguments import MAX_GRID, MAX_THREADS
 from harness_min.backends.errors import LaunchError, Unsupported
 from harness_min.backends.interpreter.builder import Builder
 from harness_min.backends.interpreter.driver import DRIVER
-from harness_min.backends.interpreter.program import Launch
+from harness_min.backends.interpreter.program import GridRun
 from harness_min.backends.stand_in import PROPERTIES
 
 _DOT = re.compile(r"tt\.dot .*?: tensor<([\dx]+)x\D+(\d+)\w*> \* tensor<([\dx]+)x")
@@ -38,7 +38,7 @@ def install() -> None:
     do_compile, to_ir = JITFunction._do_compile, tl.dtype.to_ir
 
     def with_our_compiler(function: Any, *args: Any, **kwargs: Any) -> Any:
-        function.compile = Kernel
+        function.compile = InterpretedKernel
         return do_compile(function, *args, **kwargs)
 
     JITFunction._do_compile = with_our_compiler
@@ -48,7 +48,7 @@ def install() -> None:
     )
 
 
-class Kernel:
+class InterpretedKernel:
     """One specialisation of a kernel, accepted by the compiler's front end."""
 
     function = packed_metadata = None
@@ -133,7 +133,7 @@ class Kernel:
                     f"{self.name}: axis {axis} of the grid is {size:,}; a GPU allows {limit:,}."
                 )
         builder = Builder(self.options, self._backend, self._has_tf32_dot)
-        launch = Launch(self.src, builder, (x, y, z), values)
+        launch = GridRun(self.src, builder, (x, y, z), values)
         # Masked lanes overflow and divide by zero all the time, and the front end has given its
         # warnings once already.
         with numpy.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):

@@ -29,7 +29,7 @@ _LIBRARY = str(Path(tl.__file__).parent)
 _RETURNS_CONSTEXPR = hasattr(CodeGenerator, "handle_returns")  # Triton 3.6 makes tensors of them
 
 
-class Launch:
+class GridRun:
     def __init__(
         self, src: Any, builder: Builder, grid: tuple[int, ...], values: Sequence[Any]
     ) -> None:
@@ -108,7 +108,7 @@ class _Return(Exception):
 class Frame(CodeGenerator):  # type: ignore[misc]
     """One call of a @triton.jit function."""
 
-    def __init__(self, launch: Launch, function: Any, arguments: dict[str, Any]) -> None:
+    def __init__(self, launch: GridRun, function: Any, arguments: dict[str, Any]) -> None:
         # The base class's constructor would open an MLIR module.
         self._launch, self.builder, self.semantic = launch, launch.builder, launch.semantic
         self.jit_fn, self.gscope, self.lscope = function, launch.globals_of(function), arguments

@@ -7,9 +7,9 @@ import time
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from harness_min.backends import precision, stand_in, stopwatch, trace
+from harness_min.backends import internals, precision, stand_in, stopwatch, trace
+from harness_min.backends.internals import pytree
 from harness_min.judge import dynamo
 from harness_min.judge.buffers import Handle, Slot
 from harness_min.judge.problem import Problem, construct
@@ -66,7 +66,7 @@ class Runner:
         arguments = pytree.tree_map_only(Slot, lambda slot: slot.view(raw), inputs)
         tensors = [x for x in pytree.tree_leaves(arguments) if isinstance(x, torch.Tensor)]
         model, threads, ms = self._models[case], set(threading.enumerate()), None
-        graphs = dynamo.graphs()
+        graphs = internals.compiled_graphs()
         with torch.no_grad(), precision.policy(self._tf32):
             if watch:
                 with self._watch.call(tensors):
@@ -90,7 +90,7 @@ class Runner:
         if self._role in ("candidate", "rival"):
             self._require_machinery()
             # A first call, or one that torch.compile builds for, may start a compiler's threads.
-            if started and self._calls > 1 and dynamo.graphs() == graphs:
+            if started and self._calls > 1 and internals.compiled_graphs() == graphs:
                 raise Refusal("late_work", "forward() returned while a thread it started ran on.")
         return {
             "outputs": [{"shape": list(x.shape), "dtype": str(x.dtype)} for x in self._outputs],
@@ -201,6 +201,7 @@ def _machinery() -> dict[str, Any]:
         "torch.cuda.Event": torch.cuda.Event,
         "torch.cuda.Stream": torch.cuda.Stream,
         "Stopwatch": stopwatch.Stopwatch,
+        "internals": internals,
         "Runner": Runner,
         "Watch": Watch,
         "the worker's": sys.modules[__name__],

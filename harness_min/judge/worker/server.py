@@ -15,6 +15,7 @@ from typing import Any
 
 import psutil
 
+from harness_min import languages
 from harness_min.backends import children
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -83,13 +84,7 @@ def adopt_orphans() -> None:
 
 
 def _warm_up() -> None:
-    from harness_min.backends import interpreter
-
-    if os.environ.get("TRITON_INTERPRET") == "1":
-        interpreter.enable()
-    elif interpreter.installed():
-        import triton.language  # noqa: F401
-    import harness_min.cuda
+    languages.warm_up(gpu=os.environ.get("CUDA_VISIBLE_DEVICES") != "")
     import harness_min.judge.worker.main  # noqa: F401
 
 

@@ -13,11 +13,10 @@ from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from harness_min.backends import launches
+from harness_min.backends import internals, launches
 from harness_min.backends.errors import KernelFault, SetupError, Unsupported
+from harness_min.backends.internals import pytree
 from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.tensors import CHUNK, carve, checksum
 from harness_min.judge.worker.guards import Guards
@@ -40,7 +39,7 @@ class _Memory:
     written: bool = False  # a kernel was the last to write it
 
 
-class Watch(TorchDispatchMode):
+class Watch(internals.DispatchMode):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self._device = device
@@ -53,10 +52,6 @@ class Watch(TorchDispatchMode):
         self._silent_writes = 0
         self._swallowed: Exception | None = None
         self._ever_launched = self._captured_graph = self._library_after_kernel = False
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping would import Dynamo, which takes seconds
 
     @contextmanager
     def call(self, inputs: Sequence[torch.Tensor]) -> Iterator[None]:
@@ -103,8 +98,7 @@ class Watch(TorchDispatchMode):
             if not self._tensors((args, kwargs)):
                 return func(*args, **kwargs)
             with self:  # a custom operator: look inside it
-                key = getattr(torch._C.DispatchKey, self._device.type.upper())
-                return func.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
+                return internals.call_implementation(func, self._device, args, kwargs)
         name = func.overloadpacket.__name__
         if func.is_view or name in ("set_", "record_stream"):
             return func(*args, **kwargs)
@@ -122,12 +116,12 @@ class Watch(TorchDispatchMode):
         if name == "_local_scalar_dense" and sources and not isinstance(result, bool):
             if custom or sources[0].digest in self._library - self._inputs:
                 self._numbers[result] = custom
-        fresh = (blank or name == "clone") and not func._schema.is_mutable
+        fresh = (blank or name == "clone") and not internals.is_mutable(func)
         if fresh and self._tensors(result) and not self._capturing() and not result.is_pinned():
             result = self._guards.rehome(result, keep=name not in _EMPTY)
         for output in self._tensors(result):
             memory = self._record(output)
-            if not func._schema.is_mutable and custom and self._is_copy(memory.digest):
+            if not internals.is_mutable(func) and custom and self._is_copy(memory.digest):
                 continue  # it changed nothing, as adding a kernel's zeros does
             # Filling a slice leaves the rest of a kernel's work in place.
             memory.custom = custom or any(s.custom and s.alive == memory.alive for s in sources)
@@ -137,7 +131,7 @@ class Watch(TorchDispatchMode):
 
     @contextmanager
     def _launch(self, name: str, tensors: Sequence[torch.Tensor]) -> Iterator[None]:
-        with _disable_current_modes():
+        with internals.modes_disabled():
             for x in self._tensors(tensors):
                 self._settle(x, self._only_kernels_write)
             try:
@@ -152,7 +146,7 @@ class Watch(TorchDispatchMode):
 
     def _settle(self, x: torch.Tensor, by_kernel: bool) -> _Memory:
         """Account for whatever changed this memory since it was last seen."""
-        memory = self._memory.get(x.untyped_storage()._cdata)
+        memory = self._memory.get(internals.storage_id(x))
         if memory is None or memory.alive.expired():
             return self._record(x)
         if not self._capturing() and (digest := _digest(x, memory.dtype)) != memory.digest:
@@ -165,9 +159,9 @@ class Watch(TorchDispatchMode):
         return digest is not None and (digest in self._library or digest in self._inputs)
 
     def _record(self, x: torch.Tensor) -> _Memory:
-        storage = x.untyped_storage()
         digest = None if self._capturing() else _digest(x, x.dtype)
-        self._memory[storage._cdata] = memory = _Memory(StorageWeakRef(storage), x.dtype, digest)
+        memory = _Memory(StorageWeakRef(x.untyped_storage()), x.dtype, digest)
+        self._memory[internals.storage_id(x)] = memory
         return memory
 
     def _tensors(self, values: Any) -> list[torch.Tensor]:
