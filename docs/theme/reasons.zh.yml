@@ -35,4 +35,5 @@ environment: 本机应当具备的某个组件缺失或损坏。
 needs_gpu: 计时或这个候选实现需要 GPU。
 needs_triton: 候选实现用到了 Triton，但本机没有安装。
 unsupported: 本机无法如实执行其中的某种写法。
-too_large_for_cpu: 要在 CPU 上运行，必须先用 --set 缩小题目规模。
+too_large_for_cpu: 题目对 CPU 来说太大，又无法缩小。
+needs_full_size: 题目为了在 CPU 上运行而被缩小，候选实现不接受缩小后的尺寸。

@@ -114,6 +114,8 @@ def _judge(problem: str | os.PathLike[str], candidate: Candidate, options: _Opti
     except Refusal as refusal:
         verdict.reason, verdict.message = refusal.reason, str(refusal)
         verdict.mismatch, verdict.culprit = refusal.mismatch, refusal.culprit
+        if verdict.shrunk and capacity.is_about_size(verdict.reason, verdict.message):
+            verdict.reason = "needs_full_size"
     except SetupError as error:
         verdict.reason, verdict.message = error.reason, str(error)
     except (torch.OutOfMemoryError, MemoryError) as error:
@@ -148,9 +150,8 @@ def _run(
     problem = Problem(os.fspath(source), options.overrides)
     timed = options.command == "bench" and device.type == "cuda"
     progress = cleanup.enter_context(contextlib.closing(Progress()))
-    if device.type == "cpu":
-        problem = problem.resized(problem.cpu_shape | options.overrides)
-        capacity.require_fit(problem)
+    fitted = capacity.fit(problem, device)
+    problem, verdict.shrunk = fitted.problem, fitted.shrunk
     verdict.overrides, verdict.flops = problem.overrides, problem.flops
     verdict.bytes_moved = problem.bytes_moved
     if timed:  # from the start, since another run's checking would disturb the timing too

@@ -1,76 +1,155 @@
-"""Refuse a problem that is too large for a CPU before anything is allocated."""
+"""Shrink a problem that is too large for a CPU, before anything is allocated.
 
-import contextlib
-import shlex
+The same file always gets the same sizes. They are halved, so a power of two stays one.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from harness_min.backends.internals import pytree
+from harness_min.judge.outline import Outline, outline
 from harness_min.judge.problem import Problem
+from harness_min.judge.sizes import Size, Sizes
 from harness_min.judge.verdict import Refusal
 
-LIMIT = 2**25  # elements, over inputs, parameters and outputs
-COMFORTABLE = 2**18  # what an emulated kernel gets through in a second or so
+LIMIT = 2**25  # elements of inputs, parameters and the largest result: 1 GB with float64 copies
+COMFORTABLE = 2**16  # what an emulated kernel gets through in a fraction of a second
+
+_MOST_MULTIPLICATIONS = 2**33  # more would keep the float64 reference alone busy for minutes
+_MULTIPLICATIONS_PER_ELEMENT = 64  # roughly what costs an emulator as much as moving one element
+_SURELY_SMALL = 2**14  # inputs that make no huge output, so that the model need not be run
+_STRUCTURAL = 7  # up to here a number is a window, a stride or the colours, more than a size
+_LEAST_GAIN = 0.02  # beside fixed weights, a halving that saves less only makes the problem a toy
+_SMALLEST_GROUP = 8  # channels; a norm over fewer hardly depends on its input
+_ANY_SIZE = re.compile(r"\b(Syntax|Indentation|Name|Import|ModuleNotFound|Attribute|Type)Error\b")
+_THIS_SIZE = re.compile(r"power of (2|two)|>= \d+|static.assert|AssertionFailure", re.IGNORECASE)
 
 
-def require_fit(problem: Problem) -> None:
-    elements = _elements(problem)
-    if elements is None or elements <= LIMIT:
-        return
-    smaller = _shrink(problem, elements)
-    flags = " ".join(f"--set {shlex.quote(f'{name}={value}')}" for name, value in smaller.items())
+@dataclass(frozen=True)
+class Fit:
+    problem: Problem
+    shrunk: dict[str, Any] = field(default_factory=dict)  # the size that each name had before
+
+
+def fit(problem: Problem, device: torch.device) -> Fit:
+    """Return the problem as this device should run it: on a GPU, always as it is."""
+    if device.type != "cpu":
+        return Fit(problem)
+    chosen = set(problem.overrides)
+    if problem.cpu_shape:
+        problem = problem.resized(problem.cpu_shape | problem.overrides)
+    found = outline(problem)
+    if found and _SURELY_SMALL < found.elements <= LIMIT:
+        found = outline(problem, call=True)
+    if not found or (found.elements <= LIMIT and found.multiplications <= _MOST_MULTIPLICATIONS):
+        return Fit(problem)
+
+    sizes = Sizes(problem, found)
+    # First spare what the user set, and what a copy of the reference would read from its own file.
+    spared = [size for size in sizes.free if size.name not in chosen and not size.read_as]
+    for free in (spared, sizes.free):
+        values, smaller = shrink(sizes, free, COMFORTABLE)
+        if smaller.elements <= LIMIT:
+            overrides = sizes.overrides(values)
+            shrunk = {name: getattr(problem.module, name) for name in overrides}
+            return Fit(problem.resized(overrides), shrunk)
+    reasons = "".join(f" {name} must stay, since {why}." for name, why in sizes.fixed.items())
     raise Refusal(
         "too_large_for_cpu",
-        f"The problem has {elements:,} elements, and the limit without a GPU is {LIMIT:,}. "
-        + (f"Shrink it with: {flags}" if smaller else "It has no module-level size to shrink."),
+        f"The problem has {found.elements:,} elements, the limit without a GPU is {LIMIT:,}, and "
+        f"its module-level sizes do not bring it under that.{reasons} Give it a cpu_shape that "
+        "does, or use a GPU.",
     )
 
 
-def _elements(problem: Problem, must_run: bool = False) -> int | None:
-    """Count on the meta device, which has shapes and no data. None if that cannot tell."""
-    tensors: list[Any] = []
-    try:
-        with torch.device("meta"), torch.no_grad():
-            tensors += (inputs := problem.module.get_inputs())
-            model = problem.module.Model(*problem.module.get_init_inputs()).eval()
-            tensors += [*model.state_dict().values()]
-            # Meta arithmetic takes a second to import, and small inputs make no huge output.
-            if must_run or _count(tensors) > COMFORTABLE:
-                tensors.append(model(*inputs))
-    except Exception:  # values are needed, or the problem is broken, which the real run reports
-        if must_run or not tensors:
-            return None
-    return _count(tensors)
+def is_about_size(reason: str, message: str) -> bool:
+    """Whether a loud error on a shrunk problem may be a refusal of that size, and no mistake."""
+    if reason == "build_failed":
+        return bool(_THIS_SIZE.search(message))
+    return reason in ("exception", "bad_launch") and not _ANY_SIZE.search(message)
 
 
-def _count(values: list[Any]) -> int:
-    return sum(x.numel() for x in pytree.tree_leaves(values) if isinstance(x, torch.Tensor))
+def shrink(sizes: Sizes, free: list[Size], elements: int) -> tuple[dict[Size, int], Outline]:
+    """Halve some of a problem's sizes until it has about so many elements, and still runs."""
+    # Running the model at every step is slow, so most of the way is first tried without.
+    values, smaller = _halve(sizes, free, {}, sizes.declared, elements, call=False)
+    called = _outline_at(sizes, values, call=True)
+    if called is None or called.outputs is None:
+        declared = _outline_at(sizes, {}, call=True)
+        if declared is None or declared.outputs is None:  # it needs values at any size
+            return values, smaller
+        values, called = {}, declared
+    return _halve(sizes, free, values, called, elements, call=True)
 
 
-def _shrink(problem: Problem, elements: int) -> dict[str, Any]:
-    """Halve the largest size that helps and leaves the model runnable, again and again."""
-    must_run = _elements(problem, must_run=True) is not None
-    chosen: dict[str, Any] = {}
-    while elements > COMFORTABLE:
-        sizes = problem.resized(chosen).sizes()
-        for name in sorted(sizes, key=lambda name: -_largest(sizes[name])):
-            attempt = chosen | {name: _halved(sizes[name])}
-            with contextlib.suppress(Refusal):
-                count = _elements(problem.resized(attempt), must_run)
-                if count is not None and count < elements:
-                    chosen, elements = attempt, count
-                    break
+def _halve(
+    sizes: Sizes,
+    free: list[Size],
+    values: dict[Size, int],
+    current: Outline,
+    elements: int,
+    call: bool,
+) -> tuple[dict[Size, int], Outline]:
+    failed: list[dict[Size, int]] = []
+    while _cost(current) > elements:
+        for step in _steps(sizes, free, values):
+            if step in failed:
+                continue
+            found = _outline_at(sizes, values | step, call)
+            if not found or not _same_kind(found, current):
+                failed.append(step)
+            elif _cost(found) < (1 - _LEAST_GAIN) * _cost(current):
+                values, current = values | step, found
+                break
         else:
             break
-    return chosen
+    return values, current
 
 
-def _largest(size: Any) -> int:
-    return int(max(size) if isinstance(size, tuple) else size)
+def _steps(sizes: Sizes, free: list[Size], values: dict[Size, int]) -> Iterator[dict[Size, int]]:
+    """Propose halvings, the best first."""
+    now = {size: values.get(size, size.value) for size in [*free, *sizes.settings]}
+
+    def urgency(size: Size) -> float:
+        # Kernels go wrong along a row more than across rows, and emulators pay for each row.
+        is_row = size.last and all(len(shape) <= 2 for shape in sizes.declared.inputs)
+        return now[size] * (4 if size.leading else 1 / 4 if is_row else 1)
+
+    halvable = [
+        size
+        for size in sorted(free, key=urgency, reverse=True)
+        if now[size] > (3 if size.leading else _STRUCTURAL) and now[size] // 2 >= size.least
+    ]
+    for size in halvable:
+        groups = [
+            other
+            for other in sizes.settings
+            if now[other] > _SMALLEST_GROUP and now[size] % now[other] == 0
+            if now[size] // now[other] <= _SMALLEST_GROUP
+        ]
+        tied = [other for other in halvable if now[other] == now[size]]
+        for together in ([size, *groups], [*tied, *groups]):
+            yield {other: now[other] // 2 for other in together}
 
 
-def _halved(size: Any) -> Any:
-    if isinstance(size, tuple):
-        return tuple(max(1, n // 2) if n == max(size) else n for n in size)
-    return max(1, size // 2)
+def _outline_at(sizes: Sizes, values: dict[Size, int], call: bool) -> Outline | None:
+    problem = sizes.resized(values)
+    return outline(problem, call) if problem else None
+
+
+def _same_kind(smaller: Outline, larger: Outline) -> bool:
+    """Whether it still builds and runs, with no tensor emptied and no axis squeezed away."""
+
+    def kind(found: Outline) -> list[Any]:
+        tensors = [*found.inputs, *(found.outputs or [])]
+        built = None if found.state is None else all(map(all, found.state))
+        return [built, found.outputs is None, *((len(shape), all(shape)) for shape in tensors)]
+
+    return kind(smaller) == kind(larger)
+
+
+def _cost(found: Outline) -> int:
+    return found.elements + found.multiplications // _MULTIPLICATIONS_PER_ELEMENT

@@ -116,6 +116,9 @@ def _timing_rows(verdict: Verdict) -> Table:
 
 def _notes(verdict: Verdict) -> list[str]:
     notes = [f"Warning: {warning}" for warning in verdict.warnings]
+    if verdict.shrunk:
+        cuts = (f"{k} from {was} to {verdict.overrides[k]}" for k, was in verdict.shrunk.items())
+        notes.append(f"Shrunk for the CPU: {', '.join(cuts)}. A GPU gets the real size.")
     if verdict.custom_share is not None and verdict.custom_share < 1:
         notes.append(f"Custom kernels take {verdict.custom_share:.0%} of its GPU time.")
     if verdict.log:

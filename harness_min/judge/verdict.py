@@ -47,7 +47,8 @@ REASONS = {
     "needs_gpu": ("unknown", "Timing, or this candidate, needs a GPU."),
     "needs_triton": ("unknown", "The candidate uses Triton, which is not installed."),
     "unsupported": ("unknown", "This machine cannot run a construct faithfully."),
-    "too_large_for_cpu": ("unknown", "The problem must be shrunk with --set to run on a CPU."),
+    "too_large_for_cpu": ("unknown", "The problem is too large for a CPU, and cannot be shrunk."),
+    "needs_full_size": ("unknown", "The candidate declines the problem as shrunk for a CPU."),
 }
 
 Interval = tuple[float, float]
@@ -153,6 +154,7 @@ class Verdict:
     repeat: str = ""
     seconds: float = 0.0
     culprit: Culprit | None = None
+    shrunk: dict[str, Any] = field(default_factory=dict)  # sizes before they were cut for a CPU
 
     @property
     def status(self) -> str:

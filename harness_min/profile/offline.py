@@ -75,8 +75,7 @@ def _build(problem: Problem, candidate: Script, timeout: float, report: Builds) 
         unindented = [line for line in str(refusal).splitlines() if not line.startswith(" ")]
         if "meta" not in " ".join(unindented).lower():  # torch's word, outside the traceback
             raise
-        problem = problem.resized(problem.cpu_shape | problem.overrides)
-        capacity.require_fit(problem)
+        problem = capacity.fit(problem, torch.device("cpu")).problem
         report.overrides, report.needed_values = problem.overrides, True
         report.builds = _ask(problem, candidate, "cpu", report.targets, timeout)
 

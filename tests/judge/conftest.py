@@ -40,3 +40,21 @@ def forward(write):
         return write("candidate.py", f"import torch\n{textwrap.dedent(before)}\n{head}\n{body}\n")
 
     return forward
+
+
+@pytest.fixture
+def problem_file(write):
+    """Write a problem from its sizes, what forward(x, *rest) returns, and its inputs."""
+
+    def problem_file(sizes, forward, inputs, arguments="", part="None"):
+        return write(
+            "problem.py",
+            f"import torch\nfrom torch import nn\n{sizes}\nclass Model(nn.Module):\n"
+            f"    def __init__(self, {arguments}):\n        super().__init__()\n"
+            f"        self.part = {part}\n"
+            f"    def forward(self, x, *rest):\n        return {forward}\n"
+            f"def get_inputs():\n    return [{inputs}]\n"
+            f"def get_init_inputs():\n    return [{arguments}]\n",
+        )
+
+    return problem_file

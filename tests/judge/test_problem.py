@@ -1,8 +1,5 @@
 """Problems: overrides, declarations, the inputs of trials, and whose fault a broken one is."""
 
-import re
-import shlex
-
 import pytest
 import torch
 
@@ -107,17 +104,6 @@ def test_broken_problem_is_an_error(write, text, says):
     verdict = check(write("p.py", text), lambda x: x, allow_library=True)
     assert (verdict.status, verdict.reason) == ("error", "broken_problem")
     assert says in verdict.message
-
-
-def test_huge_problem_is_unknown_and_its_advice_works(write):
-    sizes = "rows, cols = 2**20, 2**20"  # four terabytes, so allocating it would not go unnoticed
-    problem = write("p.py", problem_text("x.relu()", "[torch.rand(rows, cols)]", sizes))
-    verdict = check(problem, torch.relu, allow_library=True)
-    assert (verdict.status, verdict.reason) == ("unknown", "too_large_for_cpu")
-    flags = " ".join(shlex.split(verdict.message.split("with: ")[1]))
-    overrides = {name: int(value) for name, value in re.findall(r"--set (\w+)=(\d+)", flags)}
-    smaller = check(problem, torch.relu, allow_library=True, overrides=overrides)
-    assert smaller.passed and smaller.overrides == overrides
 
 
 def test_reference_that_keeps_state_is_an_error(write):

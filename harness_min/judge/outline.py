@@ -1,0 +1,164 @@
+"""The shapes of a problem's tensors, found without allocating them."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness_min.judge.problem import Problem, seeded
+
+Shape = tuple[int, ...]
+
+_CPU = torch.device("cpu")
+_INDEX_TYPES = (torch.int32, torch.int64)  # narrower integers are data, such as packed weights
+_MOST_OPERATIONS = 3000  # a second or two; more than the deepest CNN has, but a long RNN is cut off
+_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1}  # -> where the left factor is
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a problem looks like at one size. A part that could not be found out is None."""
+
+    inputs: list[Shape]
+    numbers: list[int]  # the inputs that are plain whole numbers
+    indices: list[tuple[Shape, int]]  # each input of indices or lengths, and its largest value
+    arguments: list[int]  # the whole numbers that the constructor is given
+    state: list[Shape] | None  # parameters and buffers
+    outputs: list[Shape] | None
+    largest_made: int  # the elements of the largest tensor that a call makes
+    multiplications: int  # in matrix products and convolutions
+
+    @property
+    def elements(self) -> int:
+        return _count([*self.inputs, *(self.state or [])]) + self.largest_made
+
+    @property
+    def largest(self) -> int:
+        """The elements of the largest tensor that a kernel has to address."""
+        shapes = [*self.inputs, *(self.state or []), *(self.outputs or [])]
+        return max(map(math.prod, shapes), default=0)
+
+
+def outline(problem: Problem, call: bool = False) -> Outline | None:
+    """Use the meta device, which has shapes and no data. None if get_inputs() fails.
+
+    Only with `call` does the model run, which takes seconds for a deep one.
+    """
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        drawn = _draw(problem)
+        if drawn is None:
+            return None
+        inputs, largest_values = drawn
+        arguments, state, outputs, meter = [], None, None, _Meter()
+        # It may need values, or reject this size. If it is broken, the real run reports that.
+        with contextlib.suppress(Exception), seeded(0, _CPU):
+            arguments = problem.module.get_init_inputs()
+            with torch.device("meta"):
+                model = problem.module.Model(*arguments).eval()
+                state = shapes_in(list(model.state_dict().values()))
+                if call:
+                    on_meta = pytree.tree_map_only(torch.Tensor, lambda x: x.to("meta"), inputs)
+                    with meter:
+                        outputs = shapes_in(model(*on_meta))
+    indices = [
+        (tuple(x.shape), largest_values[x.numel()])
+        for x in pytree.tree_leaves(inputs)
+        if torch.is_tensor(x) and x.dtype in _INDEX_TYPES and x.numel() in largest_values
+    ]
+    return Outline(
+        inputs=shapes_in(inputs),
+        numbers=_whole_numbers(inputs),
+        indices=indices,
+        arguments=_whole_numbers(arguments),
+        state=state,
+        outputs=outputs,
+        largest_made=meter.largest,
+        multiplications=meter.multiplications,
+    )
+
+
+def shapes_in(values: Any) -> list[Shape]:
+    return [tuple(x.shape) for x in pytree.tree_leaves(values) if isinstance(x, torch.Tensor)]
+
+
+def randint_range(args: tuple[Any, ...], kwargs: dict[str, Any]) -> range:
+    """Read the values that a call of torch.randint or torch.randint_like may give."""
+    ends = [n for n in args if type(n) is int] + [kwargs[k] for k in ("low", "high") if k in kwargs]
+    return range(*map(int, ends)) if ends else range(0)
+
+
+def _count(shapes: Iterable[Shape]) -> int:
+    return sum(map(math.prod, shapes))
+
+
+def _whole_numbers(values: Any) -> list[int]:
+    return [n for n in pytree.tree_leaves(values) if type(n) is int]
+
+
+def _draw(problem: Problem) -> tuple[Any, dict[int, int]] | None:
+    """Call get_inputs() with as little real data as it will accept."""
+    # A batch of ragged sequences adds up its lengths to size its other inputs, so the second
+    # attempt has real integers.
+    for home, floats in (("meta", None), ("cpu", "meta"), ("cpu", None)):
+        drawing = _Drawing(floats)
+        with contextlib.suppress(Exception), seeded(0, _CPU), torch.device(home), drawing:
+            return problem.module.get_inputs(), drawing.largest_values
+    return None
+
+
+class _Drawing(TorchFunctionMode):
+    """Notes how large the integers can be that get_inputs() draws or spells out."""
+
+    def __init__(self, floats: str | None) -> None:
+        super().__init__()
+        self._floats = floats
+        self.largest_values: dict[int, int] = {}  # by the number of elements, which views keep
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if self._floats and func in (torch.rand, torch.randn):
+            kwargs = kwargs | {"device": self._floats}
+        result = func(*args, **kwargs)
+        if func in (torch.randint, torch.randint_like):
+            values = [randint_range(args, kwargs).stop - 1]
+        elif func in (torch.tensor, torch.as_tensor):
+            values = _whole_numbers(args[:1])
+        elif func is torch.full:
+            values = _whole_numbers(args[1:2])
+        else:
+            return result
+        count = result.numel()
+        self.largest_values[count] = max([self.largest_values.get(count, 0), *values])
+        return result
+
+
+class _Meter(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.largest = self.multiplications = self._operations = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # skipping would import Dynamo, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._operations += 1
+        if self._operations > _MOST_OPERATIONS:
+            raise TimeoutError
+        result = func(*args, **(kwargs or {}))
+        if not func.is_view:
+            self.largest = max(self.largest, _count(shapes_in(result)))
+        name = func.overloadpacket.__name__
+        if name in _PRODUCTS:
+            self.multiplications += result.numel() * args[_PRODUCTS[name]].shape[-1]
+        elif name == "convolution":
+            x, weight, transposed = args[0], args[1], args[6]
+            self.multiplications += (x if transposed else result).numel() * weight[0].numel()
+        return result
