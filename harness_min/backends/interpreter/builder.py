@@ -14,6 +14,7 @@ from harness_min.backends.errors import KernelFault, LaunchError, Unsupported
 from harness_min.backends.interpreter import libdevice, numbers
 from harness_min.backends.interpreter.memory import Memory
 from harness_min.backends.interpreter.numbers import Array
+from harness_min.backends.interpreter.races import Kind, Races
 
 _COMPARISONS = {
     *(numpy.less, numpy.less_equal, numpy.greater, numpy.greater_equal),
@@ -50,6 +51,8 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         self.codegen_fns = backend.get_codegen_implementation(options)
         self.module_map = backend.get_module_map()
         self.in_kernel = False
+        self.races: Races | None = None  # a lone program has nobody to race with
+        self.result_used = True  # whether the kernel looks at what the running call returns
 
     # Arithmetic
 
@@ -105,8 +108,6 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return rounded(libdevice.call(symbol, [real(x) for x in arguments]), dtype)
 
     def create_dot(self, a: Any, b: Any, total: Any, precision: Any, _: int) -> Any:
-        if a.dtype.is_fp8():
-            raise Unsupported("tl.dot on fp8 needs a GPU, whose sums are coarser than fp32's.")
         wide = numpy.promote_types(total.data.dtype, "i4" if a.dtype.is_int() else "f4")
         left, right = [real(a).astype(wide)], [real(b).astype(wide)]
         if a.dtype.is_fp32() and precision.name in _PARTS:
@@ -132,13 +133,33 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     # Memory
 
     def create_masked_load(self, pointers: Any, mask: Any, *rest: Any, **named: Any) -> Any:
-        pointers = self.memory.resolve(pointers, mask, "load")
+        volatile = named["is_volatile"] if "is_volatile" in named else rest[-1]
+        pointers = self._access(Kind.POLL if volatile else Kind.LOAD, pointers, mask)
         return super().create_masked_load(pointers, mask, *rest, **named)
 
     def create_masked_store(self, pointers: Any, value: Any, mask: Any, *rest: Any) -> None:
-        super().create_masked_store(
-            self.memory.resolve(pointers, mask, "store"), value, mask, *rest
-        )
+        pointers = self._access(Kind.STORE, pointers, mask, stored=value)
+        super().create_masked_store(pointers, value, mask, *rest)
+
+    def _access(self, kind: Kind, pointers: Any, mask: Any, stored: Any = None) -> Any:
+        """Check an access for its bounds and for races, and return the real addresses."""
+        name = {Kind.LOAD: "load", Kind.POLL: "load", Kind.STORE: "store"}.get(kind, "atomic")
+        pointers, spans = self.memory.resolve(pointers, mask, name)
+        if self.races and spans:
+            changes = None if stored is None else self._changes(pointers, mask, stored)
+            learns = self.result_used and kind is not Kind.STORE
+            for span in spans:
+                self.races.note(
+                    kind, span, None if changes is None else changes[span.lanes], learns
+                )
+        return pointers
+
+    def _changes(self, pointers: Any, mask: Any, stored: Any) -> Array:
+        """Say, of each lane that is on, whether storing would alter what is there."""
+        held = _with_defaults(super().create_masked_load, pointers, mask).data
+        old, new, on = numpy.broadcast_arrays(held, stored.data, numpy.asarray(mask.data))
+        bits = f"u{old.itemsize}"  # a NaN is unequal even to itself
+        return numpy.asarray((old[on] != new[on]) & (old[on].view(bits) != new[on].view(bits)))
 
     def get_ptr_ty(self, element: Any, space: Any) -> Any:
         if element.is_ptr():
@@ -152,27 +173,31 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return TensorHandle(self.memory.from_real(x.data.astype(numpy.uint64)), dtype.scalar)
 
     def create_atomic_cas(self, pointers: Any, *rest: Any) -> Any:
-        everywhere = TensorHandle(numpy.ones(pointers.data.shape, bool), tl.int1)
-        return super().create_atomic_cas(self.memory.resolve(pointers, everywhere, "atomic"), *rest)
+        pointers = self._access(Kind.SIGNAL, pointers, _everywhere(pointers))
+        return super().create_atomic_cas(pointers, *rest)
+
+    def create_atomic_store(self, pointers: Any, value: Any, mask: Any, *_: Any) -> None:
+        self.create_atomic_rmw(ir.ATOMIC_OP.XCHG, pointers, value, mask)
 
     def create_atomic_rmw(self, kind: Any, pointers: Any, value: Any, mask: Any, *rest: Any) -> Any:
+        if kind == ir.ATOMIC_OP.XCHG:
+            pointers = self._access(Kind.SIGNAL, pointers, mask)
+            return self._update(pointers, value, mask, lambda old, new: new)
+        only_reads = kind in (ir.ATOMIC_OP.ADD, ir.ATOMIC_OP.OR) and not value.data.any()
+        pointers = self._access(Kind.POLL if only_reads else Kind.UPDATE, pointers, mask)
         if kind == ir.ATOMIC_OP.FADD and value.data.itemsize == 2:
             return self._update(pointers, value, mask, numpy.add)
-        if kind == ir.ATOMIC_OP.XCHG:
-            return self._update(pointers, value, mask, lambda old, new: new)
-        pointers = self.memory.resolve(pointers, mask, "atomic")
         return super().create_atomic_rmw(kind, pointers, value, mask, *rest)
 
     def _update(self, pointers: Any, value: Any, mask: Any, operation: Any) -> Any:
-        """Read, modify and write, in rounds, so that lanes with one address take turns."""
-        self.memory.resolve(pointers, mask, "atomic")
+        """Read, modify and write real addresses, in rounds: lanes with one address take turns."""
         before, waiting = numpy.zeros_like(value.data), numpy.array(mask.data)
         while (lanes := numpy.flatnonzero(waiting)).size:
             now = lanes[numpy.unique(pointers.data.flat[lanes], return_index=True)[1]]
             places = TensorHandle(pointers.data.flat[now], pointers.dtype)
-            old = _with_defaults(self.create_load, places)
+            old = _with_defaults(super().create_masked_load, places, _everywhere(places))
             new = self.binary_op(old, TensorHandle(value.data.flat[now], value.dtype), operation)
-            _with_defaults(self.create_store, places, new)
+            _with_defaults(super().create_masked_store, places, new, _everywhere(places))
             before.flat[now], waiting.flat[now] = old.data, False
         return TensorHandle(before, value.dtype)
 
@@ -197,7 +222,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         names = {"ADD": "add", "MIN": "fmin", "MAX": "fmax"}
         operation = getattr(numpy, names.get(kind.name, f"bitwise_{kind.name.lower()}"))
         pointers, mask = _aligned(descriptor.materialize_pointers, offsets)
-        self._update(pointers, x, mask, operation)
+        self._update(self._access(Kind.UPDATE, pointers, mask), x, mask, operation)
 
     def create_tensor_pointer_load(self, block: Any, checked: Any, padding: Any, *rest: Any) -> Any:
         loaded = super().create_tensor_pointer_load(block, checked, padding, *rest)
@@ -235,6 +260,10 @@ def _split(x: Array, narrow: Callable[[Array], Array], count: int) -> list[Array
     for _ in range(count):
         parts.append(narrow(x - parts[0] - sum(parts[1:]) if parts else x))
     return parts
+
+
+def _everywhere(pointers: Any) -> Any:
+    return TensorHandle(numpy.ones(pointers.data.shape, bool), tl.int1)
 
 
 def _with_defaults(method: Any, *arguments: Any) -> Any:

@@ -1,6 +1,6 @@
 """What Triton's runtime is told when it asks which GPU is there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -63,10 +63,18 @@ class Driver(stand_in.Partial):
             "warpSize": PROPERTIES.warp_size,
         }
 
-    def get_benchmarker(self) -> NoReturn:
-        raise Unsupported("Timing a kernel, as triton.testing.do_bench does, needs a GPU.")
+    def get_benchmarker(self) -> Callable[..., NoReturn]:
+        """Libraries fetch this as they are imported, so only calling it is refused."""
+        return _refuse_timing
 
-    get_device_interface = get_empty_cache_for_benchmark = get_benchmarker
+    def get_device_interface(self) -> NoReturn:
+        _refuse_timing()
+
+    get_empty_cache_for_benchmark = get_device_interface
+
+
+def _refuse_timing(*_: object, **__: object) -> NoReturn:
+    raise Unsupported("Timing a kernel, as triton.testing.do_bench does, needs a GPU.")
 
 
 DRIVER = Driver()

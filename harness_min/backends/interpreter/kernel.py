@@ -21,7 +21,7 @@ from triton.compiler.compiler import make_backend
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-from harness_min.backends import resources
+from harness_min.backends import launches, resources
 from harness_min.backends.arguments import MAX_GRID, MAX_THREADS
 from harness_min.backends.errors import LaunchError, Unsupported
 from harness_min.backends.interpreter.builder import Builder
@@ -57,7 +57,9 @@ class InterpretedKernel:
         self.src, self.name, self._target = src, src.name, target
         self._backend = make_backend(target)
         self.options = self._backend.parse_options(options)
-        self._ir = str(self._front_end())  # a module kept to the end is reported as a leak
+        # Gluon is written for one architecture, which need not be ours, and is only ever built.
+        # The text is kept and not the module, which Triton would report as a leak.
+        self._ir = "" if src.fn.is_gluon() else str(self._front_end())
 
     @functools.cached_property
     def compiled(self) -> Any:
@@ -104,8 +106,6 @@ class InterpretedKernel:
         )
 
     def _front_end(self) -> Any:
-        if self.src.fn.is_gluon():
-            raise Unsupported(f"{self.name} is a Gluon kernel, which runs only on a GPU.")
         self.src.hash()  # as a real build does: it resolves the globals that the kernel uses
         context = ir.context()
         ir.load_dialects(context)
@@ -125,6 +125,16 @@ class InterpretedKernel:
         return bool(re.search(dot, self._optimised_ir))
 
     def _launch(self, grid: Sequence[int], values: Sequence[Any]) -> None:
+        # A launch through the result of warmup() comes straight here, past every other hook.
+        with launches.announce(self.name, launches.tensors_among(values)):
+            self._run_grid(grid, values)
+
+    def _run_grid(self, grid: Sequence[int], values: Sequence[Any]) -> None:
+        if self.src.fn.is_gluon():
+            raise Unsupported(
+                f"{self.name} is a Gluon kernel, which runs only on a GPU. `harness-min build` "
+                "compiles it without one."
+            )
         self._init_handles()
         x, y, z = map(operator.index, grid)
         for axis, (size, limit) in enumerate(zip((x, y, z), MAX_GRID, strict=True)):

@@ -14,7 +14,7 @@ import torch
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from harness_min.backends import stand_in
+from harness_min.backends import launches, stand_in
 from harness_min.backends.errors import KernelFault, LaunchError
 from harness_min.backends.interpreter.numbers import Array, storage_type
 
@@ -27,17 +27,32 @@ _ADVICE = {
 
 
 @dataclass
-class _Region:
+class Region:
     name: str
     real: int  # where the storage really starts
     start: int  # where the kernel sees it start
     nbytes: int
     origin: int  # where the kernel sees the argument start
+    unnamed: torch.Tensor | None = None  # the tensor, if it is no argument but was found by address
+
+
+@dataclass
+class Span:
+    """The part of one access that falls in one storage."""
+
+    region: Region
+    offsets: Array  # of each lane, in bytes from the start of the storage
+    size: int  # of an element
+    lanes: Array | slice  # which of the lanes that are on
+
+    def element(self, lane: int) -> str:
+        offset = int(self.offsets[lane]) + self.region.start - self.region.origin
+        return f"{self.region.name}[{offset // self.size}]"
 
 
 class Memory:
     def __init__(self) -> None:
-        self._regions: list[_Region] = []
+        self._regions: list[Region] = []
 
     def pointer_to(self, name: str, argument: Any, dtype: Any) -> Any:
         if isinstance(argument, int):
@@ -56,20 +71,32 @@ class Memory:
             address = numpy.array([region.origin], numpy.uint64)
         return tl.tensor(TensorHandle(address, dtype), dtype)
 
-    def resolve(self, pointers: Any, mask: Any, access: str) -> Any:
-        """Return the real addresses, or raise if a lane that is on would leave its tensor."""
+    def resolve(self, pointers: Any, mask: Any, access: str) -> tuple[Any, list[Span]]:
+        """Return the real addresses and where they fall, or raise if a lane leaves its tensor."""
         size = storage_type(pointers.dtype.scalar.element_ty).itemsize
         addresses, on = numpy.broadcast_arrays(pointers.data, numpy.asarray(mask.data))
         used = addresses[on]
-        if used.size:
-            low, high = int(used.min()), int(used.max())
-            region = self._region(low)
-            inside = region and region.start <= low and high + size <= region.start + region.nbytes
-            if not inside or numpy.bitwise_or.reduce(used) % size:
-                self._inspect(addresses, on, size, access)
-            elif region:
-                return TensorHandle(addresses - (region.start - region.real), pointers.dtype)
-        return TensorHandle(self.to_real(addresses), pointers.dtype)
+        if not used.size:
+            return TensorHandle(addresses, pointers.dtype), []
+        low, high = int(used.min()), int(used.max())
+        region = self._region(low)
+        if (
+            region
+            and region.start <= low <= high <= region.start + region.nbytes - size
+            and not numpy.bitwise_or.reduce(used) % size
+        ):
+            real = addresses - (region.start - region.real)
+            parts: list[tuple[Region, Array | slice]] = [(region, slice(None))]
+        else:  # a fault, unless the lanes point into several tensors
+            self._inspect(addresses, on, size, access)
+            real, windows = self.to_real(addresses), _window(used)
+            parts = [(self._regions[w - 1], windows == w) for w in numpy.unique(windows).tolist()]
+        spans = []
+        for region, lanes in parts:
+            spans.append(Span(region, (used[lanes] - region.start).view(numpy.int64), size, lanes))
+            if region.unnamed is not None and access != "load":
+                launches.reach(region.unnamed)
+        return TensorHandle(real, pointers.dtype), spans
 
     def to_real(self, addresses: Array) -> Array:
         shifts = numpy.array([0, *(r.start - r.real for r in self._regions), 0], numpy.uint64)
@@ -82,8 +109,10 @@ class Memory:
             if look_further and (lost := addresses[(placed == 0) & (addresses != 0)]).size:
                 for x in self._every_tensor:
                     storage = x.untyped_storage()
-                    if (lost - numpy.uint64(storage.data_ptr()) < storage.nbytes()).any():
-                        self._add(f"a tensor of shape {tuple(x.shape)}", x)
+                    inside = lost - numpy.uint64(storage.data_ptr()) < storage.nbytes()
+                    if inside.any():
+                        self._add(f"a tensor of shape {tuple(x.shape)}", x).unnamed = x
+                        lost = lost[~inside]
             for region in self._regions:
                 inside = addresses - numpy.uint64(region.real) < region.nbytes
                 placed[inside] = addresses[inside] + (region.start - region.real)
@@ -91,18 +120,20 @@ class Memory:
 
     @functools.cached_property
     def _every_tensor(self) -> list[torch.Tensor]:
+        """List the smallest storages first: a larger one may be the block they were cut from."""
         found = (x for x in gc.get_objects() if type(x) in (torch.Tensor, torch.nn.Parameter))
-        return [x for x in found if x.device.type == "cpu" and x.layout == torch.strided]
+        dense = [x for x in found if x.device.type == "cpu" and x.layout == torch.strided]
+        return sorted(dense, key=lambda x: x.untyped_storage().nbytes())
 
-    def _add(self, name: str, x: torch.Tensor) -> _Region:
+    def _add(self, name: str, x: torch.Tensor) -> Region:
         storage = x.untyped_storage()
         real = storage.data_ptr()
         start = (2**12 + len(self._regions) + 1 << _WINDOW) + 2 ** (_WINDOW - 1) + real % 4096
         origin = start + int(x.storage_offset()) * x.element_size()
-        self._regions.append(_Region(name, real, start, storage.nbytes(), origin))
+        self._regions.append(Region(name, real, start, storage.nbytes(), origin))
         return self._regions[-1]
 
-    def _region(self, address: int) -> _Region | None:
+    def _region(self, address: int) -> Region | None:
         index = (address >> _WINDOW) - 2**12 - 1
         return self._regions[index] if 0 <= index < len(self._regions) else None
 

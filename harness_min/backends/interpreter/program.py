@@ -9,9 +9,10 @@ import copy
 import functools
 import inspect
 import linecache
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 import triton.language as tl
@@ -23,6 +24,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from harness_min.backends.errors import KernelFault, Unsupported
 from harness_min.backends.interpreter.builder import Builder, Divergent
 from harness_min.backends.interpreter.numbers import from_real
+from harness_min.backends.interpreter.races import Races
 from harness_min.backends.interpreter.semantic import Semantic
 
 _LIBRARY = str(Path(tl.__file__).parent)
@@ -43,9 +45,13 @@ class GridRun:
             for position, (name, value) in enumerate(zip(src.fn.arg_names, values, strict=True))
         }
         self.builder.in_kernel = True
+        if math.prod(grid) > 1:
+            self.builder.races = Races(lambda: self.frames[-1].place())
 
     def run(self, program: tuple[int, int, int]) -> None:
         self.builder.set_grid_idx(*program)
+        if self.builder.races:
+            self.builder.races.begin(program)
         try:
             Frame(self, self._src.fn, dict(self._arguments)).run()
         except KernelFault as fault:
@@ -101,6 +107,20 @@ class GridRun:
         return "\n".join(lines + [f"  {frame.place()}" for frame in own])
 
 
+class Place(NamedTuple):
+    """A line of a @triton.jit function. Every access notes one, and few are ever spelt out."""
+
+    function: Any
+    line: int  # counted from the `def`
+
+    def __str__(self) -> str:
+        source, path = self.function.raw_src, self.function.fn.__code__.co_filename
+        first = next(i for i, line in enumerate(source) if line.lstrip().startswith("def "))
+        line = self.function.starting_line_number + first + self.line - 1
+        file = Path(path).name if Path(path).is_file() else "<cell>"
+        return f"{file}:{line}: {linecache.getline(path, line).strip()}"
+
+
 class _Return(Exception):
     pass
 
@@ -117,6 +137,7 @@ class Frame(CodeGenerator):  # type: ignore[misc]
         self.file_name, self.begin_line = function.fn.__code__.co_filename, 0
         self.cur_node: Any = None
         self._line = 1
+        self._statement: ast.expr | None = None  # the last expression whose value was dropped
 
     def run(self) -> Any:
         self._launch.frames.append(self)
@@ -131,12 +152,8 @@ class Frame(CodeGenerator):  # type: ignore[misc]
         self._launch.frames.pop()  # a fault leaves the frames in place, for its message
         return result
 
-    def place(self) -> str:
-        source = self.jit_fn.raw_src
-        first = next(i for i, line in enumerate(source) if line.lstrip().startswith("def "))
-        line = self.jit_fn.starting_line_number + first + self._line - 1
-        file = Path(self.file_name).name if Path(self.file_name).is_file() else "<cell>"
-        return f"{file}:{line}: {linecache.getline(self.file_name, line).strip()}"
+    def place(self) -> Place:
+        return Place(self.jit_fn, self._line)
 
     def visit(self, node: Any) -> Any:
         return None if node is None else getattr(self, f"visit_{type(node).__name__}")(node)
@@ -156,6 +173,7 @@ class Frame(CodeGenerator):  # type: ignore[misc]
         # The base class would turn every fault into a compilation error.
         if _takes(plain, "_generator"):
             kwargs = kwargs | {"_generator": self}
+        self.builder.result_used = node is not self._statement
         result = function(*args, **kwargs, _semantic=self.semantic)
         return tl.tuple(result) if isinstance(result, tuple) else result
 
@@ -169,6 +187,10 @@ class Frame(CodeGenerator):  # type: ignore[misc]
         if getattr(node.func, "attr", getattr(node.func, "id", "")) == "static_print":
             return None  # it printed when the kernel was checked
         return super().visit_Call(node)
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self._statement = node.value
+        self.visit(node.value)
 
     def visit_Return(self, node: ast.Return) -> None:
         value = self.visit(node.value)

@@ -1,11 +1,9 @@
 """Step between a Triton kernel and its launch. Whoever needs to does it through `intercept`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
-
-import torch
 
 from harness_min.backends import internals, launches
 
@@ -42,15 +40,5 @@ def _announce(run: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any
     function = kernel
     while hasattr(function, "fn"):
         function = function.fn
-    with launches.announce(function.__name__, list(_tensors([*args, *kwargs.values()]))):
+    with launches.announce(function.__name__, launches.tensors_among([*args, *kwargs.values()])):
         return run(kernel, *args, **kwargs)
-
-
-def _tensors(values: Iterable[Any]) -> Iterator[torch.Tensor]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, tuple | list):
-            yield from _tensors(value)
-        elif isinstance(base := getattr(value, "base", None), torch.Tensor):  # a tensor descriptor
-            yield base

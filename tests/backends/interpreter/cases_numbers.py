@@ -86,6 +86,21 @@ def case_fp8_casts_round_and_saturate():
 
 
 @triton.jit
+def narrow_product(a_ptr, b_ptr, out_ptr):
+    tile = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+    tl.store(out_ptr + tile, tl.dot(tl.load(a_ptr + tile), tl.load(b_ptr + tile)))
+
+
+def case_fp8_products_of_either_format():
+    if DEVICE != "cpu" and torch.cuda.get_device_capability() < (8, 9):
+        return
+    for other in (torch.float8_e4m3fn, torch.float8_e5m2):
+        a, b = randn(64, 64, dtype=torch.float8_e4m3fn), randn(64, 64, dtype=other)
+        narrow_product[(1,)](a, b, out := torch.empty(64, 64, device=DEVICE))
+        same(out, a.double() @ b.double(), 0.02)  # a Hopper keeps fewer bits of the sum than fp32
+
+
+@triton.jit
 def nan_rules(x):
     return tl.maximum(x, 0.0) + tl.clamp(tl.max(x), -1.0, 1.0) + tl.minimum(x, 3.0)
 

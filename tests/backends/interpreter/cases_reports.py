@@ -103,8 +103,6 @@ def gpu_only(x_ptr, WHAT: tl.constexpr):
     x = tl.load(x_ptr)
     if WHAT == "Inline assembly":
         tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [x], tl.float32, True, 1)
-    elif WHAT == "fp8":
-        tl.dot(tl.zeros((32, 32), tl.float8e4nv), tl.zeros((32, 32), tl.float8e4nv))
     elif WHAT == "map_elementwise":
         tl.map_elementwise(tl.sigmoid, x + tl.zeros((4,), tl.float32))
     else:
@@ -112,11 +110,14 @@ def gpu_only(x_ptr, WHAT: tl.constexpr):
 
 
 def case_what_needs_a_gpu_is_named():
-    for what in ("Inline assembly", "fp8", "map_elementwise", "__nv_j0f"):
+    for what in ("Inline assembly", "map_elementwise", "__nv_j0f"):
         with raises(Unsupported, rf"^[^\n]*{what}.*cases_reports.py:\d+"):
             gpu_only[(1,)](torch.zeros(1), what)
     with raises(Unsupported, "do_bench"):
         triton.testing.do_bench(lambda: None)
+    benchmarker = triton.runtime.driver.active.get_benchmarker()  # as libraries do on import
+    with raises(Unsupported, "do_bench"):
+        benchmarker(lambda: None)
 
 
 @triton.jit(debug=True)

@@ -49,7 +49,7 @@ def raises(kind, pattern):
     except kind as error:
         assert re.search(pattern, str(error), re.DOTALL), f"{pattern!r} is not in: {error}"
     else:
-        raise AssertionError(f"no {kind.__name__} was raised")
+        raise AssertionError(f"no {kind.__name__} was raised for {pattern!r}")
 
 
 def main(script, *chosen):

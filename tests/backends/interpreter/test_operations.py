@@ -20,7 +20,7 @@ results = functools.cache(scenarios.run)
     ("script", "case"),
     [
         (script, case)
-        for script in [*ON_BOTH, "cases_reports.py", "cases_stand_in.py"]
+        for script in [*ON_BOTH, "cases_reports.py", "cases_races.py", "cases_stand_in.py"]
         for case in scenarios.names(script)
     ],
 )

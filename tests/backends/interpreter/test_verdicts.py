@@ -11,6 +11,14 @@ CORPUS = Path(__file__).parent / "corpus"
 BF16 = {"torch.float32": "torch.bfloat16"}
 TF32 = {"DTYPE =": 'precision = "tf32"\nDTYPE ='}
 DOT, STORE = "tl.dot(a, b)", "y, mask=offsets < n"
+WARMED = {
+    "matmul[(": "matmul.warmup(a, b, c, M, N, K, 64, grid=(1,))[(",
+    "64))](a, b, c, M, N, K, BLOCK=64)": "64), 1)](a, b, c, M, N, K, 64)",
+}
+BY_ADDRESS = {
+    "](a, b, c,": '](a, b, torch.tensor([c.data_ptr()], device="cuda"),',
+    "tl.store(c_ptr": "tl.store(tl.load(c_ptr).to(a_ptr.dtype)",
+}
 
 
 @dataclass
@@ -52,6 +60,8 @@ ENTRIES = {
     "in place under autotune": Entry(
         "gelu", "wrong_values", {"(x, out, x": "(out.copy_(x), out, x"}
     ),
+    "launched through the result of warmup": Entry("matmul", "ok", WARMED, BF16),
+    "output reached through its address": Entry("matmul", "ok", BY_ADDRESS, BF16),
     "Python's power operator": Entry("gelu", "build_failed", {"x * x * x": "x**3"}),
 }
 
@@ -82,6 +92,12 @@ def test_a_stray_load_fails_although_a_gpu_would_hide_it(tmp_path):
     verdict = entry.judge(tmp_path, "cpu")
     assert verdict.reason == entry.reason
     assert "x_ptr[3001]" in verdict.message and "gelu.py:12: x = tl.load(" in verdict.message
+
+
+def test_a_race_fails_although_programs_take_turns_here(tmp_path):
+    entry = Entry("matmul", "race", {"c_ptr + rows * N": "c_ptr + rows % 64 * N"}, BF16)
+    verdict = entry.judge(tmp_path, "cpu")
+    assert verdict.reason == entry.reason and "c_ptr[0]" in verdict.message, verdict
 
 
 def test_an_output_left_in_host_memory_fails(tmp_path):
