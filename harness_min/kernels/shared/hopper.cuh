@@ -18,13 +18,13 @@ __device__ inline bool elect_one() {
 // ---- Warps and clusters ----
 
 // Registers pass between the warpgroups of a block. It needs __launch_bounds__(threads, 1).
-template <int REGISTERS>
+template <int COUNT>
 __device__ inline void shrink_registers() {
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(REGISTERS));
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT));
 }
-template <int REGISTERS>
+template <int COUNT>
 __device__ inline void grow_registers() {
-  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(REGISTERS));
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT));
 }
 
 // Named barriers, 1 to 15, for some of a block's threads. Number 0 is __syncthreads's.
@@ -106,16 +106,27 @@ struct Barrier {
 #ifdef BOUNDED_WAITS  // for work on a kernel: a wait that would hang the GPU is an error instead
     if (has_ended(phase)) return;
     for (long long start = clock64(); !has_ended(phase);) {
-      // About two seconds, which outlasts the turns of other processes on the same GPU.
-      asm volatile("{.reg .pred p; setp.gt.s64 p, %0, 0xffffffff; @p trap;}"
+      // About two seconds, which outlasts the turns of other processes on the same GPU. The store
+      // faults. A trap would too, but ptxas then ignores setmaxnreg's larger budget, and spills.
+      asm volatile("{.reg .pred p; setp.gt.s64 p, %0, 0xffffffff; @p st.global.u32 [%1], 0;}"
                    :
-                   : "l"(clock64() - start));
+                   : "l"(clock64() - start), "l"(0ull));
     }
 #else
     while (!has_ended(phase)) {}
 #endif
   }
 };
+
+// Write to the same place in another block of the cluster. The bytes count at its twin of `done`.
+__device__ inline void send_to(int block, void* place, float4 x, Barrier& done) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];"
+      :
+      : "r"(address_in(block, place)), "r"(address_in(block, &done)), "f"(x.x), "f"(x.y), "f"(x.z),
+        "f"(x.w)
+      : "memory");
+}
 
 // ---- TMA. Coordinates come in the tensor's own axis order, as the box of cuda.tensor_map does ----
 
@@ -203,6 +214,14 @@ __device__ inline void store_box(const CUtensorMap& map, const void* from, int i
   asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];"
                :
                : "l"(&map), "r"(shared_address(from)), "r"(col), "r"(row), "r"(plane), "r"(item)
+               : "memory");
+}
+
+// The same, but the box is added to what is there, in the tensor's own type.
+__device__ inline void add_box(const CUtensorMap& map, const void* from, int row, int col) {
+  asm volatile("cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%2, %3}], [%1];"
+               :
+               : "l"(&map), "r"(shared_address(from)), "r"(col), "r"(row)
                : "memory");
 }
 
