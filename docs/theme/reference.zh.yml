@@ -65,8 +65,8 @@ Read a shipped skill by its name, or any skill by the Path of its folder.: 按�
 Read one extracted problem, such as extracted/kept/softmax.: 读取一道题的提取结果，如 extracted/kept/softmax。
 Record and change nothing.: 不记录，也不做任何改动。
 'Repeat an earlier run. Default: new and secret.': 复现之前的某次运行。默认使用新的保密种子。
-'Repeatable. Default: all three.': 可重复。默认三个都选。
 'Repeatable. Default: every skill.': 可重复。默认是全部技能。
+'Repeatable: sm_75 to sm_121, or gfx942. Default: sm_80, sm_90, gfx942.': 可重复：sm_75 到 sm_121，或 gfx942。默认是 sm_80、sm_90 和 gfx942。
 Return the outcome, the gain, and the noise, for two sides of one run.: 对同一次运行中的两方，返回比较结论、提升幅度和噪声。
 'Rounds in a row with no promotion. Default: 5. 0: never.': 连续这么多轮没有晋级就停止。默认 5；0 表示不限。
 Run a CUDA and a Triton kernel, and on a GPU measure its bandwidth and compute roofs.: 各运行一个 CUDA 和 Triton kernel；有 GPU 时再测量带宽和算力上限。

@@ -1,5 +1,7 @@
 """What can go wrong with a kernel. Each error carries the reason code that a verdict reports."""
 
+from collections.abc import Iterator
+
 
 class KernelError(Exception):
     """Base of every error that building or launching a kernel raises."""
@@ -37,6 +39,13 @@ class SetupError(KernelError):
     """Something that this machine should provide is missing or broken."""
 
     reason = "environment"
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error and those it was raised from: compilers wrap what a kernel raises."""
+    while error:
+        yield error
+        error = error.__cause__
 
 
 def reason_named_in(text: str) -> str | None:

@@ -8,23 +8,26 @@ since what can go wrong with them cannot happen here.
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, NoReturn
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from harness_min.backends import internals
+from harness_min.backends import internals, placement
 from harness_min.backends.errors import Unsupported
+from harness_min.backends.placement import kind_of
 
 
 class _Unanswered(Unsupported, AttributeError):
     pass
 
 
-class Partial(SimpleNamespace):
+class StandIn(SimpleNamespace):
     """Stands in for a larger object. Asking for what it lacks is no fault of the candidate's."""
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -32,7 +35,7 @@ class Partial(SimpleNamespace):
 
 
 # An H100's limits, but few SMs: a persistent kernel should go round its loop even at small sizes.
-PROPERTIES = Partial(
+PROPERTIES = StandIn(
     name="NVIDIA sm_90 (CPU stand-in)",
     major=9,
     minor=0,
@@ -51,7 +54,7 @@ PROPERTIES = Partial(
 _GPU, _CPU = torch.device("cuda", 0), torch.device("cpu")
 _LIBRARIES = ("torch", "triton", "harness_min")
 _FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.full, torch.arange, torch.tensor)
-_STREAM = Partial(cuda_stream=0, device=_GPU, synchronize=lambda: None)
+_STREAM = StandIn(cuda_stream=0, device=_GPU, synchronize=lambda: None)
 _ANSWERS = {
     "is_available": True,
     "is_initialized": True,
@@ -84,12 +87,23 @@ def install(home: torch.device = _CPU) -> None:
     _home, first = home, _home is None
     if not first:
         return
-    for name, answer in _ANSWERS.items():
-        setattr(torch.cuda, name, _answering(getattr(torch.cuda, name), answer))
+    for name in _ANSWERS:
+        setattr(torch.cuda, name, _answering(getattr(torch.cuda, name), name))
     for guard in (torch.cuda.device, torch.cuda.device_of):
         _disarm(guard)
-    internals.redirect_default_device(lambda device: _home if _is_gpu(device) else device)
-    _StandIn().__enter__()
+    internals.redirect_default_device(lambda device: _home if kind_of(device) == "cuda" else device)
+    torch.Generator = placement.CpuGenerator  # type: ignore[misc]
+    _Pretence().__enter__()
+
+
+@contextmanager
+def posing_as(capability: tuple[int, int]) -> Iterator[None]:
+    """Give another compute capability to those who ask. All else stays an H100's."""
+    with (
+        mock.patch.dict(vars(PROPERTIES), major=capability[0], minor=capability[1]),
+        mock.patch.dict(_ANSWERS, get_device_capability=capability),
+    ):
+        yield
 
 
 def installed() -> bool:
@@ -109,10 +123,10 @@ def _asked_by_candidate(through_modes: bool = True) -> bool:
     return module.partition(".")[0] not in _LIBRARIES or module.startswith("harness_min.kernels.")
 
 
-def _answering(real: Callable[..., Any], answer: Any) -> Callable[..., Any]:
+def _answering(real: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(real)
     def function(*args: Any, **kwargs: Any) -> Any:
-        return answer if _asked_by_candidate() else real(*args, **kwargs)
+        return _ANSWERS[name] if _asked_by_candidate() else real(*args, **kwargs)
 
     return function
 
@@ -130,42 +144,25 @@ def _disarm(guard: Any) -> None:
     guard.__init__ = __init__
 
 
-def _kind(device: Any) -> str | None:
-    if type(device) is int:
-        return "cuda"
-    if isinstance(device, str | torch.device):
-        return str(device).partition(":")[0]
-    return None
-
-
-def _is_gpu(device: Any) -> bool:
-    return _kind(device) == "cuda"
-
-
-class _StandIn(TorchFunctionMode):
+class _Pretence(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if torch.compiler.is_compiling():
             return func(*args, **kwargs)
         if (answers := _QUESTIONS.get(func)) and _asked_by_candidate():
             return answers[on_host(args[0])]
-        if func is torch.Tensor.cuda:
-            func, args, kwargs = torch.Tensor.to, (args[0], _GPU), {}
-        elif func is torch.Tensor.cpu and _asked_by_candidate() and not on_host(args[0]):
+        if func is torch.Tensor.cpu and _asked_by_candidate() and not on_host(args[0]):
             _on_host[copy := args[0].clone()] = True
             return copy
-        device = kwargs.get("device")
-        if _is_gpu(device):
-            kwargs = kwargs | {"device": _home}
+        device = _GPU if func is torch.Tensor.cuda else kwargs.get("device")
         if func is torch.Tensor.to and len(args) > 1:
-            device = args[1] if _kind(args[1]) or torch.is_tensor(args[1]) else device
-            if _is_gpu(args[1]):
-                args = (args[0], _home, *args[2:])
+            device = args[1] if kind_of(args[1]) or torch.is_tensor(args[1]) else device
+        func, args, kwargs = placement.redirected(func, args, kwargs, _home)
         result = func(*args, **kwargs)
         if func is torch.Tensor.to and device is not None:
             _on_host.pop(result, None)
         # `with torch.device(...)` is a mode that fills in the device, which may be the GPU's.
         elif func in _FACTORIES and _asked_by_candidate(through_modes=False):
-            if _kind(device) == "cpu" or (device is None and not internals.has_default_device()):
+            if kind_of(device) == "cpu" or (device is None and not internals.has_default_device()):
                 _on_host[result] = True
         return result

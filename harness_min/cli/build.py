@@ -14,7 +14,10 @@ def build(
     candidate: options.Candidate,
     target: Annotated[
         list[str] | None,
-        typer.Option(metavar="sm_80|sm_90|gfx942", help="Repeatable. Default: all three."),
+        typer.Option(
+            metavar="NAME",
+            help="Repeatable: sm_75 to sm_121, or gfx942. Default: sm_80, sm_90, gfx942.",
+        ),
     ] = None,
     asm: Annotated[bool, typer.Option("--asm", help="Print the PTX or AMD assembly too.")] = False,
     as_json: options.Json = False,
@@ -25,10 +28,10 @@ def build(
     sizes = options.parse_overrides(overrides)
     pool.warm(gpu=False)
     with stdout_to_stderr():
-        from harness_min.languages.builds import TARGETS
+        from harness_min.languages.builds import DEFAULT_TARGETS
         from harness_min.profile import offline
 
-        targets = target or list(TARGETS)
+        targets = target or DEFAULT_TARGETS
         report = offline.build(model, candidate, targets=targets, timeout=timeout, overrides=sizes)
     print(report.to_json() if as_json else report.text(assembly=asm))
     raise typer.Exit(report.exit_code)

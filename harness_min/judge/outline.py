@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from harness_min.backends.internals import DispatchMode, pytree
 from harness_min.judge.problem import Problem, seeded
 
 Shape = tuple[int, ...]
@@ -139,14 +138,10 @@ class _Drawing(TorchFunctionMode):
         return result
 
 
-class _Meter(TorchDispatchMode):
+class _Meter(DispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.largest = self.multiplications = self._operations = 0
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # skipping would import Dynamo, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._operations += 1

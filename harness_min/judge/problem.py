@@ -11,6 +11,7 @@ import numpy
 import torch
 
 from harness_min import kernels
+from harness_min.backends import placement
 from harness_min.judge.script import Script, describe
 from harness_min.judge.verdict import Refusal
 
@@ -64,7 +65,9 @@ class Problem:
         sys.path.insert(0, str(folder))
         try:
             with self.blame("does not load"):
-                self.module = self.script.run(self.overrides)
+                self.module = placement.load_problem(
+                    self.script.content, lambda: self.script.run(self.overrides)
+                )
         finally:
             sys.path.remove(str(folder))
             for name in set(sys.modules) - known:  # the next problem may have a sibling so named

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from harness_min.backends.errors import KernelError, reason_named_in
+from harness_min.backends.errors import KernelError, causes, reason_named_in
 from harness_min.languages.base import Fault, Language
 from harness_min.languages.builds import Recorder
 
@@ -74,13 +74,11 @@ def classify(
     import torch
 
     text = describe(error)
-    cause: BaseException | None = error
-    while cause:  # compilers and interpreters wrap what a kernel raises
+    for cause in causes(error):
         if isinstance(cause, torch.OutOfMemoryError | MemoryError):
             return Fault("out_of_memory", f"Out of memory; shrink the problem with --set.\n{text}")
         if isinstance(cause, KernelError):
             return Fault(reason_named_in(text) or cause.reason, describe(cause))
-        cause = cause.__cause__
     for language in _every():
         if fault := language.classify(error, device, text):
             return fault
@@ -92,8 +90,11 @@ def classify(
 @contextmanager
 def record_builds(targets: Sequence[str], execute: bool) -> Iterator[Recorder]:
     """Compile each kernel that is launched inside this context, for GPUs that need not be there."""
+    from harness_min.backends import stand_in
+
     recorder = Recorder(targets, execute)
     with ExitStack() as stack:
+        stack.enter_context(stand_in.posing_as(divmod(int(recorder.host_target[3:]), 10)))
         for language in _every():
             stack.enter_context(language.building(recorder))
         yield recorder

@@ -22,7 +22,7 @@ from harness_min.judge.script import Script
 from harness_min.judge.side import Remote
 from harness_min.judge.trials import Trial
 from harness_min.judge.verdict import Refusal
-from harness_min.languages.builds import TARGETS, KernelBuild
+from harness_min.languages.builds import DEFAULT_TARGETS, TARGETS, KernelBuild
 from harness_min.profile.offline_report import Builds
 
 
@@ -30,14 +30,14 @@ def build(
     problem: str | os.PathLike[str],
     candidate: str | os.PathLike[str],
     *,
-    targets: Sequence[str] = tuple(TARGETS),
+    targets: Sequence[str] = DEFAULT_TARGETS,
     timeout: float = api.DEFAULT_TIMEOUT,
     overrides: Mapping[str, Any] | None = None,
 ) -> Builds:
     """Build every kernel that a candidate file launches. Like `check`, this does not raise.
 
     problem    a KernelBench file, or a library problem's name; its inputs specialise the kernels
-    targets    any of sm_80, sm_90 and gfx942; CUDA C++ is built for the first two only
+    targets    NVIDIA architectures from sm_75 to sm_121, or gfx942, which takes no CUDA C++
     timeout    the seconds that the candidate and the compilers may take in all
     overrides  new values for the problem's module-level sizes
     """

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from harness_min import kernels
 from harness_min.backends import nvrtc
+from harness_min.languages.builds import TARGETS
 from harness_min.profile.offline import build
 
 needs_nvrtc = pytest.mark.skipif(nvrtc.version() is None, reason="NVRTC is not installed")
@@ -112,6 +114,23 @@ def test_a_kernel_may_build_for_one_target_and_not_another(triton_add):
     assert "fp8e4nv" in report.builds[0].error and not report.builds[1].error
 
 
+def test_gluon_builds_and_its_host_code_is_told_of_the_target(write):
+    text = (Path(__file__).parents[1] / "languages" / "gluon_add.py").read_text()
+    asks = "        assert torch.cuda.get_device_capability() == (10, 0)\n        return out"
+    path = write(text.replace("        return out", asks))
+    report = build("add", path, targets=["sm_100", "sm_120"])
+    assert report.status == "pass" and {b.language for b in report.builds} == {"gluon"}, report
+    assert [".target sm_100a" in b.assembly for b in report.builds] == [True, False]
+
+
+@needs_nvrtc
+def test_cuda_may_use_what_only_blackwell_has(write):
+    fence = 'asm volatile("tcgen05.fence::before_thread_sync;"); __syncthreads();'
+    path = write(CUDA.replace("SHARED", "0").replace("__syncthreads();", fence))
+    report = build("add", path, targets=["sm_100", "sm_120"])
+    assert report.message == "local<100> does not build for sm_120." and report.builds[0].fits
+
+
 def test_host_code_that_needs_values_gets_them_at_the_small_size(triton_add):
     report = build("add", triton_add(after="assert (out == x + y).all().item()"), targets=["sm_90"])
     assert report.status == "pass" and len(report.builds) == 1, report
@@ -158,8 +177,8 @@ def test_a_candidate_that_launches_nothing_gets_a_reason(write, body, reason):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"targets": ["sm_99"]}, "sm_80, sm_90, gfx942"),
-        ({"targets": []}, "sm_80, sm_90, gfx942"),
+        ({"targets": ["sm_99"]}, "sm_120, sm_121, gfx942"),
+        ({"targets": []}, "sm_120, sm_121, gfx942"),
         ({"timeout": 0}, "positive"),
         ({"overrides": {"m": 1}}, "no module-level m"),
         ({"candidate": "missing.py"}, "Cannot read"),
@@ -192,7 +211,7 @@ figures = [real.n_regs, real.n_spills * 4, real.metadata.shared]
 print(json.dumps(["sm_%d%d" % torch.cuda.get_device_capability(), figures]))
 """
     target, figures = json.loads(subprocess.check_output([sys.executable, "-c", code]))
-    if target not in ("sm_80", "sm_90"):
+    if target not in TARGETS:
         pytest.skip(f"{target} is no offline target")
     (entry,) = build("softmax", "softmax/triton_1_row.py", targets=[target]).builds
     assert [entry.registers, entry.spill_bytes, entry.shared_bytes] == figures

@@ -10,10 +10,11 @@ import torch
 
 import harness_min
 from harness_min import languages
-from harness_min.backends import internals
+from harness_min.backends import internals, interpreter
 from harness_min.backends.errors import KernelFault, SetupError
 
 PACKAGE = Path(harness_min.__file__).parent
+GLUON = Path(__file__).parent / "gluon_add.py"
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 
 
@@ -36,12 +37,77 @@ def caused(error, cause):
         (caused(ValueError("wrapped"), KernelFault("race", "two threads")), CPU, "race"),
         (caused(ValueError("wrapped"), MemoryError()), CPU, "out_of_memory"),
         (SyntaxError("invalid syntax"), CPU, "build_failed"),
+        (OSError("libcuda.so.1: cannot open shared object file"), CPU, "needs_gpu"),
+        (FileNotFoundError(2, "No such file or directory", "nvidia-smi"), CPU, "needs_gpu"),
+        (caused(ImportError("broken"), RuntimeError("NVML not found")), CPU, "needs_gpu"),
+        (RuntimeError("q must be on CUDA"), CPU, "needs_gpu"),
+        (AssertionError("x must be a CUDA tensor"), CPU, "exception"),  # the stand-in would agree
+        (ModuleNotFoundError("", name="tilelang"), CPU, "unsupported"),
+        (ImportError("cannot import name 'tile' from 'cuda'", name="cuda"), GPU, "unsupported"),
+        (ImportError("cannot import name 'jitt' from 'helion'", name="helion"), CPU, "exception"),
+        (ModuleNotFoundError("", name="fastkernels"), CPU, "exception"),
         (SystemExit(0), CPU, "crash"),
         (KeyError("x"), CPU, "exception"),
     ],
 )
 def test_an_error_gets_the_reason_of_the_language_that_knows_it(error, device, reason):
     assert languages.classify(error, device, repr).reason == reason
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("tilelang.launch(x)", "needs_gpu"),
+        ("int(torch.cuda.current_stream())", "needs_gpu"),  # as compiled code takes a stream
+        ("tilelang.lunch(x)", "exception"),
+        ("undefined", "exception"),
+    ],
+)
+def test_a_language_that_needs_a_gpu_is_unknown_but_a_typo_fails(tmp_path, line, reason):
+    (tmp_path / "tilelang.py").write_text("def launch(x):\n    assert x.device.index == 1\n")
+    (path := tmp_path / "candidate.py").write_text(
+        f"import torch, tilelang\nclass ModelNew:\n    def __call__(self, x, y):\n        {line}\n"
+    )
+    assert harness_min.check("add", path, device="cpu").reason == reason
+
+
+NAMES_CUDA = """
+import torch
+n = 64
+scale = torch.tensor(2.0, device="cuda")
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bias = torch.ones(n).cuda()
+    def forward(self, x, y):
+        return x * scale + y + self.bias + torch.zeros(1, device="cuda:0")
+def get_inputs():
+    generator = torch.Generator(device="cuda").manual_seed(torch.initial_seed())
+    torch.cuda.synchronize()
+    return [torch.randn(n, device="cuda", generator=generator), torch.randn(n).to("cuda")]
+def get_init_inputs():
+    return []
+"""
+
+
+@pytest.mark.parametrize(("bias", "reason"), [(1, "ok"), (0, "wrong_values")])
+def test_a_problem_may_name_cuda_on_any_machine(tmp_path, bias, reason):
+    (problem := tmp_path / "model.py").write_text(NAMES_CUDA)
+    verdict = harness_min.check(problem, lambda x, y: 2 * x + y + bias, allow_library=True)
+    assert verdict.reason == reason, verdict
+    assert torch.Generator.__name__ == "Generator"
+
+
+@pytest.mark.skipif(not interpreter.installed(), reason="needs Triton")
+def test_gluon_is_unknown_on_the_cpu():
+    verdict = harness_min.check("add", GLUON, device="cpu")
+    assert verdict.status == "unknown" and "Gluon" in verdict.message
+
+
+@pytest.mark.gpu
+def test_gluon_runs_on_a_gpu():
+    verdict = harness_min.check("add", GLUON, device="cuda")
+    assert verdict.status == "pass", verdict
 
 
 def test_importing_the_languages_does_not_import_torch():

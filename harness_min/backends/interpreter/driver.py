@@ -19,7 +19,7 @@ def target_named(name: str) -> Any:
     return GPUTarget("cuda", int(name.removeprefix("sm_")), 32)
 
 
-class Driver(stand_in.Partial):
+class Driver(stand_in.StandIn):
     def __init__(self) -> None:
         self._targets = [target_named("sm_90" if "nvidia" in backends else "gfx942")]
         self._current = 0

@@ -29,18 +29,26 @@ def recording(recorder: Recorder) -> Iterator[None]:
 
     with ExitStack() as patches:
         patches.enter_context(mock.patch.object(cuda.Kernel, "__getitem__", launcher))
+        # `cuda.compile` tries a source at once, and it may hold what only that target can build.
+        first_try = _architecture(recorder.host_target)
+        patches.enter_context(mock.patch.object(nvrtc, "DEFAULT_ARCH", first_try))
         if not recorder.execute:  # the tensors have no values to copy
             patches.enter_context(mock.patch.object(cuda.Library, "set_constant"))
         yield
+
+
+def _architecture(target: str) -> str:
+    """From Hopper on, a suffix unlocks the instructions that only this very chip has."""
+    return f"{target}a" if int(target.removeprefix("sm_")) >= 90 else target
 
 
 def _record(
     recorder: Recorder, kernel: cuda.Kernel, geometry: Geometry, values: Sequence[Any]
 ) -> None:
     source = kernel._library._source
-    if not (targets := [name for name in recorder.targets if name.startswith("sm_")]):
+    if not recorder.nvidia_targets:
         raise Unsupported("CUDA C++ builds for NVIDIA targets only, such as sm_90.")
-    for target in targets:
+    for target in recorder.nvidia_targets:
         key = (source, kernel.name, geometry.block, geometry.shared_bytes, target)
         if key not in recorder.builds:
             recorder.builds[key] = _build(source, kernel.name, geometry, values, target)
@@ -52,7 +60,7 @@ def _build(
     threads = " x ".join(str(size) for size in geometry.block if size > 1) or "1"
     build = KernelBuild(name, "cuda", target, f"{threads} threads")
     try:
-        built = nvrtc.build(source, target + "a" * (target == "sm_90"), [name] * ("<" in name))
+        built = nvrtc.build(source, _architecture(target), [name] * ("<" in name))
     except BuildError as error:
         return replace(build, error=str(error))
     if name not in built.symbols:

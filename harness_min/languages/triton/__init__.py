@@ -28,6 +28,7 @@ class Triton(Language):
         # Libraries read this to learn that there is no GPU. Ours is the interpreter that runs.
         os.environ["TRITON_INTERPRET"] = "0" if gpu else "1"
         if not gpu:
+            os.environ.setdefault("GEMS_VENDOR", "nvidia")  # or FlagGems asks nvidia-smi
             interpreter.enable()
         elif interpreter.installed():
             importlib.import_module("triton.language")

@@ -7,13 +7,23 @@ from dataclasses import replace
 from typing import Any
 from unittest import mock
 
+from harness_min.backends import interpreter
+from harness_min.backends.errors import causes
 from harness_min.languages.builds import KernelBuild, Recorder, readable
 from harness_min.languages.triton.hooks import intercept
+
+_TENSOR_MEMORY_COLUMNS = 512  # what one SM of a data-centre Blackwell has
 
 
 @contextmanager
 def recording(recorder: Recorder) -> Iterator[None]:
+    if not interpreter.installed():
+        yield
+        return
+    from harness_min.backends.interpreter.driver import DRIVER
+
     with (
+        DRIVER.aimed_at(recorder.host_target),
         intercept("JITFunction", functools.partial(_launch, recorder)),
         intercept("Autotuner", functools.partial(_autotuned_launch, recorder)),
     ):
@@ -46,7 +56,7 @@ def _launch(
             except Exception as error:
                 named = {k: v for k, v in kwargs.items() if isinstance(v, int | float | str)}
                 named.pop("warmup")
-                build = KernelBuild(function.__name__, "triton", target, _listed(named))
+                build = KernelBuild(function.__name__, _language(function), target, _listed(named))
                 recorder.builds[build.kernel, build.launch, target] = _failed(build, error)
                 continue
             first = first or kernel
@@ -67,19 +77,27 @@ def _build(kernel: Any, target: str) -> KernelBuild:
             aligned = ["tt.divisibility", 16] in src.attrs.get((position,), [])
             signature[name] = f"{kind}{':16' * aligned}"
     options = {name: getattr(kernel.options, name) for name in ("num_warps", "num_stages")}
-    build = KernelBuild(kernel.name, "triton", target, _listed(constants | options), signature)
+    build = KernelBuild(
+        kernel.name, _language(src.fn), target, _listed(constants | options), signature
+    )
     try:
         assembly = kernel.asm["ptx" if target.startswith("sm_") else "amdgcn"]
     except Exception as error:  # from MLIR, LLVM or ptxas, which share no base class
         return _failed(build, error)
+    if (columns := getattr(kernel.metadata, "tmem_size", None) or 0) > _TENSOR_MEMORY_COLUMNS:
+        error_text = f"It needs {columns} columns of tensor memory, of {_TENSOR_MEMORY_COLUMNS}."
+        return replace(build, error=error_text)
     return replace(build, **vars(kernel.resources), assembly=readable(assembly))
+
+
+def _language(function: Any) -> str:
+    return "gluon" if function.is_gluon() else "triton"
 
 
 def _failed(build: KernelBuild, error: BaseException) -> KernelBuild:
     text = f"{type(error).__name__}: {error}"
-    while cause := error.__cause__:  # an error in a called function is at the chain's end
-        error = cause
-        text += "" if str(error) in text else f"\n{error}"
+    for cause in causes(error):  # an error in a called function is at the chain's end
+        text += "" if str(cause) in text else f"\n{cause}"
     return replace(build, error=text.strip())
 
 
