@@ -65,6 +65,7 @@ Read a shipped skill by its name, or any skill by the Path of its folder.: 按�
 Read one extracted problem, such as extracted/kept/softmax.: 读取一道题的提取结果，如 extracted/kept/softmax。
 Record and change nothing.: 不记录，也不做任何改动。
 'Repeat an earlier run. Default: new and secret.': 复现之前的某次运行。默认使用新的保密种子。
+'Repeatable. Default: all three.': 可重复。默认三个都选。
 'Repeatable. Default: every skill.': 可重复。默认是全部技能。
 'Repeatable: sm_75 to sm_121, or gfx942. Default: sm_80, sm_90, gfx942.': 可重复：sm_75 到 sm_121，或 gfx942。默认是 sm_80、sm_90 和 gfx942。
 Return the outcome, the gain, and the noise, for two sides of one run.: 对同一次运行中的两方，返回比较结论、提升幅度和噪声。
@@ -118,3 +119,7 @@ Raise SetupError unless the interpreter computes known answers here.: 用已知�
 Return the server for GPU or for CPU workers, starting it if need be.: 返回 GPU 或 CPU 工作进程的服务进程，必要时先启动它。
 The CUDA C++ of a rung, such as "transpose/cuda_1_naive.py".: 某个版本（如 "transpose/cuda_1_naive.py"）的 CUDA C++ 源码。
 What one rung's CUDA C++ changes in another's.: 两个版本的 CUDA C++ 之间的差异。
+A definition's .json, a task.yml, or its folder.: 定义文件（.json）、task.yml，或它们所在的文件夹。
+Turn a SOL-ExecBench, flashinfer-bench or GPU MODE problem into a problem file.: 把 SOL-ExecBench、flashinfer-bench 或 GPU MODE 的题目转换成题目文件。
+Where to write model.py.: model.py 的输出位置。
+Run each launch inside the context that `observer(name, tensors)` returns.: 让每次 kernel 启动都在 `observer(name, tensors)` 返回的上下文里执行。

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from harness_min import __version__
-from harness_min.cli import build, exam, extract, hint, judge, loop, skills, sweep
+from harness_min.cli import build, exam, extract, hint, importing, judge, loop, skills, sweep
 from harness_min.cli.output import give_up
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ app.command()(loop.log)
 app.command()(loop.optimize)
 app.command()(loop.report)
 app.command()(extract.extract)
+app.command("import")(importing.import_problem)
 app.command()(hint.hint)
 app.add_typer(exam.app, name="exam")
 app.add_typer(skills.app, name="skills")

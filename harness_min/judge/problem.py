@@ -1,6 +1,7 @@
 """A problem: a KernelBench file, with whatever more it chooses to declare."""
 
 import random
+import shlex
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import Any
 import numpy
 import torch
 
-from harness_min import kernels
+from harness_min import formats, kernels
 from harness_min.backends import placement
 from harness_min.judge.script import Script, describe
 from harness_min.judge.verdict import Refusal
@@ -95,6 +96,12 @@ class Problem:
     @staticmethod
     def find(source: str | Path) -> Script:
         path, packaged = Path(source), kernels.ROOT / str(source) / "model.py"
+        if formats.is_foreign(path):
+            raise Refusal(
+                "usage",
+                f"{source} is in another benchmark's format. Make a problem file of it first: "
+                f"harness-min import {shlex.quote(str(source))} DIR",
+            )
         if not path.is_file() and not path.suffix and len(path.parts) == 1:
             if not packaged.is_file():
                 names = ", ".join(kernels.problems())

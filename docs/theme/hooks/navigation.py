@@ -9,7 +9,7 @@ from docs.theme.hooks.course import Course
 
 # A guide page that is not named here goes after these, and before those of _LAST.
 _FIRST = (
-    *("index", "install", "exercises", "harness", "problems", "cuda", "judge", "laptop"),
+    *("index", "install", "exercises", "harness", "problems", "import", "cuda", "judge", "laptop"),
     *("triton-cpu", "offline", "profile", "batches", "own-operator", "workspace", "optimize"),
     *("replay", "extract"),
 )
