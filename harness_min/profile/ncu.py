@@ -40,6 +40,12 @@ COUNTERS = {
     "blocks": "launch__grid_size",
     "waves": "launch__waves_per_multiprocessor",
 }
+# Some Blackwell cards know these by other names. Both are asked for, and a GPU answers to one.
+_OTHER_NAMES = {
+    "dram_bytes_read": "dram__bytes_op_read.sum",
+    "dram_bytes_written": "dram__bytes_op_write.sum",
+}
+_METRICS = [*COUNTERS.items(), *_OTHER_NAMES.items()]
 _MOST_LAUNCHES = 32
 
 
@@ -56,7 +62,12 @@ def collect(job: Mapping[str, Any], timeout: float) -> dict[str, dict[str, float
         report, log, order = (Path(folder, name) for name in ("report.csv", "log", "job"))
         order.write_bytes(pickle.dumps(dict(job)))
         command = [program, "--clock-control", "none", "--profile-from-start", "off"]
-        command += ["--launch-count", str(_MOST_LAUNCHES), "--metrics", ",".join(COUNTERS.values())]
+        command += [
+            "--launch-count",
+            str(_MOST_LAUNCHES),
+            "--metrics",
+            ",".join(metric for _, metric in _METRICS),
+        ]
         command += ["--csv", "--page", "raw", "--print-units", "base", "--log-file", str(report)]
         command += children.command("harness_min.profile.target", str(order))
         environment = children.environment(LC_ALL="C")
@@ -83,7 +94,7 @@ def parse(text: str) -> dict[str, dict[str, float]]:
         if not row.get("Kernel Name"):
             continue  # the row of units
         counters = {}
-        for name, metric in COUNTERS.items():
+        for name, metric in _METRICS:
             with contextlib.suppress(ValueError):  # "n/a" where this GPU lacks the counter
                 counters[name] = float((row.get(metric) or "").replace(",", ""))
         name = short_name(row["Kernel Name"])

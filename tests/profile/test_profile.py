@@ -44,6 +44,12 @@ def test_counters_of_the_longest_launch_are_kept():
     assert ncu.parse(text) == {"k": {"duration_ns": 2000}}
 
 
+@pytest.mark.parametrize("values", ['"64","n/a"', '"n/a","64"'])
+def test_bytes_are_read_under_blackwells_names_too(values):
+    text = f'"Kernel Name","dram__bytes_read.sum","dram__bytes_op_read.sum"\n"k()",{values}\n'
+    assert ncu.parse(text) == {"k": {"dram_bytes_read": 64}}
+
+
 @pytest.mark.parametrize(
     ("text", "says"), [("==ERROR== ERR_NVGPUCTRPERM", "may not read"), ("it broke", "it broke")]
 )
