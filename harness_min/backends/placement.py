@@ -60,7 +60,8 @@ def without_gpu() -> Iterator[None]:
     home = torch.device("meta" if torch.get_default_device().type == "meta" else "cpu")
     with (
         mock.patch.object(torch, "Generator", CpuGenerator),
-        mock.patch.multiple(torch.cuda, synchronize=_nothing, set_device=_nothing),
+        # Two functions, since Dynamo, if it is imported now, wants no two names for one.
+        mock.patch.multiple(torch.cuda, synchronize=_no_op(), set_device=_no_op()),
         _Redirect(home),
     ):
         yield
@@ -83,5 +84,5 @@ def load_problem(source: bytes, run: Callable[[], ModuleType]) -> ModuleType:
     return module
 
 
-def _nothing(*_: object, **__: object) -> None:
-    pass
+def _no_op() -> Callable[..., None]:
+    return lambda *_, **__: None

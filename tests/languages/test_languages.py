@@ -98,6 +98,12 @@ def test_a_problem_may_name_cuda_on_any_machine(tmp_path, bias, reason):
     assert torch.Generator.__name__ == "Generator"
 
 
+def test_such_a_problem_may_be_the_first_to_import_dynamo(tmp_path):
+    (problem := tmp_path / "model.py").write_text(NAMES_CUDA + "import torch._dynamo\n")
+    code = f"import harness_min; harness_min.Problem({str(problem)!r})"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 @pytest.mark.skipif(not interpreter.installed(), reason="needs Triton")
 def test_gluon_is_unknown_on_the_cpu():
     verdict = harness_min.check("add", GLUON, device="cpu")
