@@ -7,17 +7,22 @@ lock or a counter of finished programs makes it do.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
 import numpy
 
-from harness_min.backends.errors import KernelFault
+from harness_min.backends.errors import KernelFault, Unsupported
 from harness_min.backends.interpreter.memory import Span
 from harness_min.backends.interpreter.numbers import Array
 
 Program = tuple[int, int, int]
+
+# Nothing else runs while a program waits, so the second look is as good as the last. This many
+# leave room for a wait that counts its tries and gives up, and take under a second.
+_MOST_POLLS = 2000
 
 
 class Kind(Enum):
@@ -88,6 +93,7 @@ class Races:
 
     def begin(self, program: Program) -> None:
         self._program, self._first = program, len(self._accesses)
+        self._polls: Counter[tuple[object, int]] = Counter()  # since it last did anything else
         self._acquired: tuple[int, ...] = ()  # this program's last access that ordered it
         # A search backwards along `follows`, which goes only as far as `_is_ordered` needs.
         self._frontier: list[int] = []
@@ -96,6 +102,7 @@ class Races:
 
     def note(self, kind: Kind, span: Span, changes: Array | None, result_used: bool) -> None:
         """Check one access, and remember it. `changes` marks the lanes that a store alters."""
+        self._notice_waiting(kind, span)
         key = span.region.real, span.region.nbytes
         if not (shadow := self._shadows.get(key)):
             shadow = self._shadows[key] = _Shadow(span.region.nbytes, span.size)
@@ -114,6 +121,18 @@ class Races:
             self._acquired = (number,)
             heapq.heappush(self._frontier, -number)
         shadow.remember(kind, number, cells, altered)
+
+    def _notice_waiting(self, kind: Kind, span: Span) -> None:
+        if kind not in (Kind.POLL, Kind.SIGNAL):
+            self._polls.clear()
+            return
+        self._polls[look := (self._here(), span.region.real + int(span.offsets[0]))] += 1
+        if self._polls[look] > _MOST_POLLS:
+            raise Unsupported(
+                f"This program waits for {span.element(0)} to change. Programs run one after "
+                "another here, so if a later one would change it, this kernel needs a GPU. If "
+                "none would, as when a lock is never released, it hangs there too."
+            )
 
     def _check_writers(
         self, kind: Kind, span: Span, shadow: _Shadow, cells: Array, altered: Array

@@ -6,7 +6,7 @@ import triton.language as tl
 from scenarios import raises
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from harness_min import KernelFault
+from harness_min import KernelFault, Unsupported
 
 PROGRAMS = 4
 
@@ -53,6 +53,10 @@ def share(x, out, flags, HOW: tl.constexpr):
         if pid == 0:
             tl.store(flags, -1)
         tl.store(flags.to(tl.pointer_type(tl.int8)) + 3, 7, mask=pid == 1)
+    elif HOW == "all wait for all":
+        tl.atomic_add(flags, 1)
+        while tl.atomic_add(flags, 0) <= last:
+            pass
     # The rest are right, and leave the sum in out[0].
     elif HOW == "atomics":
         tl.atomic_add(out, mine, sem="relaxed")
@@ -143,6 +147,11 @@ def case_memory_that_is_shared_rightly_raises_no_alarm():
     assert launch("atomics", dtype=torch.float16) == 10
     assert launch("lock", programs=200) == 200 * 201 / 2
     assert launch("sum", programs=1) == 1
+
+
+def case_waiting_for_a_later_program_needs_a_gpu():
+    with raises(Unsupported, r"waits for flags\[0\] to change"):
+        launch("all wait for all")
 
 
 def case_two_arguments_that_are_one_tensor_can_race():
