@@ -24,7 +24,7 @@ from benchmarks.shapes import OTHER_SHAPES
 from harness_min import Problem, SetupError, Verdict, kernels
 from harness_min.backends import devices
 from harness_min.backends.roofs import copy_bandwidth
-from harness_min.judge.api import display_name
+from harness_min.judge.request import display_name
 from harness_min.judge.verdict import REASONS, Culprit, Refusal
 from harness_min.tuning.race import race
 

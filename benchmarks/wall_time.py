@@ -20,7 +20,8 @@ from typing import Any
 
 from benchmarks import results
 from harness_min import SetupError
-from harness_min.backends import children, devices
+from harness_min.backends import devices
+from harness_min.isolation import children
 
 CANDIDATE = """
 import torch

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from harness_min import cuda
-from harness_min.backends import children, devices, interpreter, nvrtc
+from harness_min.backends import devices, interpreter, nvrtc
 from harness_min.backends.errors import KernelError
 from harness_min.backends.roofs import Roofs, roofs
+from harness_min.isolation import children
 
 _CUDA_PROBE = "__global__ void probe(float* x) { x[threadIdx.x] = threadIdx.x; }"
 _TRITON_PROBE = """

@@ -1,28 +1,30 @@
 """A judge in a process of its own, since a broken reference can cost it its GPU context."""
 
-import ast
+import functools
 import importlib
-import json
-import os
+import math
 import queue
-import signal
-import subprocess
-import sys
+import threading
+import traceback
 from collections.abc import Callable
 from typing import Any
 
 import harness_min
-from harness_min.backends import children
 from harness_min.batch.pairs import Pair
+from harness_min.isolation import children, worker
+from harness_min.isolation.supervisor import Child, StartError
 from harness_min.judge import pool
 from harness_min.judge.verdict import Verdict
 
 
 class Judge:
+    """One thread calls `work`. Any other may call `stop`."""
+
     def __init__(self, command: str, options: dict[str, Any]) -> None:
         self._command, self._options = command, options
-        self._process: subprocess.Popen[str] | None = None
+        self._worker: worker.Worker[_Service] | None = None
         self._stopped = False
+        self._busy = threading.Lock()
 
     def work(
         self, todo: "queue.SimpleQueue[Pair]", record: Callable[[Pair, dict[str, Any]], None]
@@ -32,56 +34,64 @@ class Judge:
                 pair = todo.get_nowait()
             except queue.Empty:
                 return
-            verdict = self._ask(pair)
+            with self._busy:
+                if self._stopped:
+                    return
+                verdict = self._ask(pair)
+                if verdict["status"] == "error":
+                    self._end()
             if not self._stopped:
                 record(pair, verdict)
-            if verdict["status"] == "error":
-                self._end()
 
     def stop(self) -> None:
         self._stopped = True
-        self._end()
+        with self._busy:
+            self._end()
 
-    def start(self) -> "subprocess.Popen[str]":
+    def start(self) -> "worker.Worker[_Service]":
         """Begin the seconds of importing now. Otherwise the first pair does."""
-        self._process = process = self._process or subprocess.Popen(
-            children.command(__spec__.name, self._options["device"]),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=children.environment(HARNESS_MIN_PROGRESS="0"),
-            text=True,
-            start_new_session=True,
-        )
-        return process
+        if not self._worker:
+            preload = functools.partial(_preload, self._options["device"])
+            environment = children.environment(HARNESS_MIN_PROGRESS="0")
+            child = Child.python(worker.serve, preload, environment)
+            # Each candidate has a timeout of its own, which the judge in there keeps.
+            self._worker = worker.Worker(child, _Service, _explain, math.inf, self._idle)
+        return self._worker
 
     def _ask(self, pair: Pair) -> dict[str, Any]:
-        process = self.start()
-        assert process.stdin and process.stdout
         names = str(pair.problem), str(pair.candidate)
         try:
-            print(ascii((self._command, names, self._options)), file=process.stdin, flush=True)
-            return dict(json.loads(process.stdout.readline()))
-        except (OSError, ValueError):
+            return self.start().call(_Service.judge, self._command, *names, self._options)
+        except (StartError, worker.Raised) as error:
+            return Verdict(self._command, "environment", str(error), *names).to_dict()
+        except worker.WorkerError:
             message = "The judge's process died while it ran the problem's reference."
             return Verdict(self._command, "broken_problem", message, *names).to_dict()
 
+    def _idle(self) -> None:
+        if self._stopped:
+            raise worker.WorkerError("was stopped")
+
     def _end(self) -> None:
-        if process := self._process:
-            self._process = None
-            process.terminate()
-            process.wait()
+        if self._worker:
+            self._worker.close()
+            self._worker = None
 
 
-def _serve(device: str) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwind, so that buffers are removed
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+class _Service:
+    def judge(
+        self, command: str, problem: str, candidate: str, options: dict[str, Any]
+    ) -> dict[str, Any]:
+        verdict: Verdict = getattr(harness_min, command)(problem, candidate, **options)
+        return verdict.to_dict()
+
+
+def _preload(device: str) -> None:
     pool.warm(gpu=device != "cpu")
     importlib.import_module("harness_min.judge.api")
-    for line in sys.stdin:
-        command, names, options = ast.literal_eval(line)
-        print(getattr(harness_min, command)(*names, **options).to_json(), file=answers, flush=True)
 
 
-if __name__ == "__main__":
-    _serve(sys.argv[1])
+def _explain(error: BaseException) -> tuple[str, str]:
+    return "environment", "The judge failed:\n" + "".join(
+        traceback.format_exception(error, limit=-3)
+    )

@@ -15,6 +15,7 @@ from harness_min.backends.stopwatch import median_ms
 from harness_min.course import plots
 from harness_min.course.recorded import Recording
 from harness_min.judge import api
+from harness_min.judge.request import Candidate
 from harness_min.judge.verdict import Verdict
 
 T = TypeVar("T")
@@ -80,7 +81,7 @@ class Lab:
         with devices.exclusive(self.device):
             return median_ms(self.device, call)
 
-    def bench(self, name: str, problem: str, candidate: api.Candidate, **options: Any) -> Verdict:
+    def bench(self, name: str, problem: str, candidate: Candidate, **options: Any) -> Verdict:
         """`harness_min.bench` on a GPU. Elsewhere the candidate is still checked, and only if it
         is not refused does the recorded verdict stand in for the timing."""
         if self.gpu:

@@ -1,7 +1,6 @@
 """`extract`: compile every problem, many at once, then judge them, one at a time on each GPU."""
 
 import datetime
-import math
 import os
 import queue
 import threading
@@ -20,6 +19,7 @@ from harness_min.extract import inductor, sources, summary, worker
 from harness_min.extract.record import Record
 from harness_min.extract.sources import Source
 from harness_min.extract.store import Store
+from harness_min.isolation import timeouts
 from harness_min.judge import pool
 from harness_min.judge.verdict import Refusal
 
@@ -51,8 +51,10 @@ def extract(
 
     A problem's trouble goes into its record. Only wrong use, or no GPU, raises a Refusal.
     """
-    if not 0 < timeout < math.inf:
-        raise Refusal("usage", f"The timeout is a positive number of seconds, not {timeout}.")
+    try:
+        timeouts.validate(timeout)
+    except ValueError as error:
+        raise Refusal("usage", str(error)) from None
     if jobs is not None and jobs < 1:
         raise Refusal("usage", f"At least one problem must compile at a time, not {jobs}.")
     store = Store(Path(out))

@@ -3,14 +3,12 @@
 import contextlib
 import hashlib
 import importlib.util
-import json
 import math
 import re
 import tempfile
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +19,10 @@ from harness_min.backends.stopwatch import Stopwatch
 from harness_min.extract import candidate, inductor, proof, sources, wrapper
 from harness_min.extract.capture import Capture
 from harness_min.extract.record import Kernel, Record
+from harness_min.judge import pool
+from harness_min.judge.inputs import Draw
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.script import Script
-from harness_min.judge.side import Remote
-from harness_min.judge.trials import Trial
 from harness_min.judge.verdict import Refusal
 from harness_min.languages.triton.hooks import intercept
 
@@ -40,29 +38,31 @@ def compile_into(
     """Fill `record.folder`. Whatever goes wrong with the problem ends up in the record."""
     with contextlib.ExitStack() as cleanup:
         scratch = tempfile.TemporaryDirectory(prefix="harness-min-", ignore_cleanup_errors=True)
-        folder = Path(cleanup.enter_context(scratch))
-        tool = _Tool(source.script.path, source.script.content)
-        worker = Remote(source.name, "tool", tool, device, False, folder, timeout, idle)
+        folder = cleanup.enter_context(scratch)
+        worker = pool.Worker(_Extractor, source.script, device, timeout, idle, folder)
         cleanup.enter_context(contextlib.closing(worker))
         try:
-            worker.begin()
-            worker.ask("extract", record=record, overrides=overrides, device=device, cache=folder)
+            arguments = (source.script, record, overrides, device, Path(folder))
+            return Record.from_dict(worker.call(_Extractor.extract, *arguments), record.folder)
         except Refusal as refusal:
             record.reason, record.message = refusal.reason, str(refusal)
             (record.folder / "log.txt").write_text(worker.log(), encoding="utf-8")
             return record
-        return Record.from_dict(json.loads((folder / "record.json").read_bytes()), record.folder)
 
 
-@dataclass(frozen=True)
-class _Tool(Script):
-    """The problem, with the one request that its worker answers."""
+class _Extractor:
+    """This runs in a worker."""
 
     def extract(
-        self, record: Record, overrides: dict[str, Any], device: torch.device, cache: Path
+        self,
+        script: Script,
+        record: Record,
+        overrides: dict[str, Any],
+        device: torch.device,
+        cache: Path,
     ) -> dict[str, Any]:
-        problem = Problem(self, overrides)
-        (record.folder / "model.py").write_bytes(sources.frozen(self, overrides))
+        problem = Problem(script, overrides)
+        (record.folder / "model.py").write_bytes(sources.frozen(script, overrides))
         with torch.no_grad(), precision.policy(problem.precision == "tf32"):
             try:
                 _extract(problem, record, device, cache)
@@ -74,12 +74,11 @@ class _Tool(Script):
             except Exception:
                 traceback.print_exc()  # in full, for log.txt: the message keeps the user's frames
                 raise
-        (cache / "record.json").write_text(json.dumps(record.to_dict(), default=repr))
-        return {}
+        return record.to_dict()
 
 
 def _extract(problem: Problem, record: Record, device: torch.device, cache: Path) -> None:
-    inputs, arguments = Trial("given", seed=0).draw(problem, device), problem.init_inputs(0)
+    inputs, arguments = Draw("given", seed=0).inputs(problem, device), problem.init_inputs(0)
     with problem.blame("fails while its model is set up"):
         model = construct(problem.module.Model, arguments, 0, device)
     record.inputs = [

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import torch
 
-from harness_min.judge.tensors import CHUNK
+from harness_min.backends.tensors import CHUNK
 
 # precision -> (least tolerance, multiple of the reference's own error that is allowed).
 # fp32 leaves room for a naive summation order, yet is some ten times under TF32's error. The

@@ -4,8 +4,9 @@ import math
 
 import torch
 
+from harness_min.backends.tensors import CHUNK
+from harness_min.judge.cases import Case
 from harness_min.judge.compare import Expected
-from harness_min.judge.tensors import CHUNK
 from harness_min.judge.verdict import Mismatch, Refusal
 from harness_min.judge.worker.guards import is_poison
 
@@ -14,14 +15,14 @@ _SAMPLE = 2**16
 
 
 def explain(
-    output: int, expected: Expected, actual: torch.Tensor, wrong: torch.Tensor, trial: str
+    output: int, expected: Expected, actual: torch.Tensor, wrong: torch.Tensor, case: Case
 ) -> Refusal:
     actual = actual.reshape(-1)
     count = int(wrong.count_nonzero())
     positions = _first_positions(wrong)
     first = positions[:1]
     index = tuple(int(i) for i in torch.unravel_index(first[0].cpu(), expected.shape))
-    reason, cause = _diagnose(expected, actual, wrong, positions, count, trial)
+    reason, cause = _diagnose(expected, actual, wrong, positions, count, case)
     mismatch = Mismatch(
         output=output,
         shape=expected.shape,
@@ -50,10 +51,11 @@ def _diagnose(
     wrong: torch.Tensor,
     positions: torch.Tensor,
     count: int,
-    trial: str,
+    case: Case,
 ) -> tuple[str, str]:
     ours, truth = actual[positions].double(), expected.truth[positions].double()
     edge = _edge(wrong, expected.shape, count)
+    kind = "" if case.hint else case.draw.kind  # a case with a hint is not about its values
     if is_poison(actual[positions]).all():
         return "unwritten_output", (
             f"nothing wrote these elements{edge}. Check that the grid covers the whole output "
@@ -63,7 +65,7 @@ def _diagnose(
     if not truth.isfinite().any():
         return "wrong_values", "the answer is NaN or infinite here, and no finite value stands in."
     if not ours.isfinite().all():
-        if trial in ("large", "negative", "outliers"):
+        if kind in ("large", "negative", "outliers"):
             return "wrong_values", (
                 "overflow or underflow. exp(x) is infinite in fp32 above 88 and zero below -104. "
                 "Rearrange the formula to avoid inf/inf and 0/0; in a softmax, subtract the "
@@ -78,7 +80,7 @@ def _diagnose(
     ratio = ours / truth
     # Rounding never leaves one exact factor, as dividing by n instead of n - 1 does.
     scattered = count >= 8 and not (expected.precision == "fp32" and ratio.std() < 2**-21)
-    if not expected.exact and not edge and scattered and trial in ("given", "signed"):
+    if not expected.exact and not edge and scattered and kind in ("given", "signed"):
         if narrower := _narrower_type(expected, actual, ours, truth):
             return "low_precision", narrower
     if (
@@ -92,15 +94,14 @@ def _diagnose(
         )
     if edge and 2 * count <= len(wrong):  # a partial tile is smaller than the whole ones before it
         return "wrong_values", f"a boundary is mishandled{edge}. Check the last, partial tile."
-    return "wrong_values", {
+    return "wrong_values", case.hint or {
         "signed": "it is right only on inputs like the problem's own. torch.rand gives 0 to 1; "
         "these are negative too, and larger.",
         "small": "it is right only for inputs of ordinary size. Check where the epsilon goes.",
         "outliers": "it is right only without outliers. Is a value clamped, or a sum estimated?",
         "large": "it is right only for inputs of ordinary size. Is a value clamped or saturated?",
         "negative": "it fails when every value is negative. Does a maximum start at 0?",
-        "extra": "it is right only at the main shape. Check tails, strides and fixed sizes.",
-    }.get(trial, "the formula or the indexing. Try a tiny size with --set, and compare by eye.")
+    }.get(kind, "the formula or the indexing. Try a tiny size with --set, and compare by eye.")
 
 
 def _narrower_type(

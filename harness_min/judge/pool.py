@@ -1,74 +1,36 @@
-"""The judge's line to the warm servers. This module must not import torch: see `warm`."""
+"""The judge's workers, forked from a warm server. This module must not import torch: see `warm`."""
 
 import contextlib
-import json
-import subprocess
-import tempfile
-import threading
-from typing import Any
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Concatenate
 
 from harness_min import languages
-from harness_min.backends import children
-from harness_min.judge.verdict import Refusal
+from harness_min.isolation import children, worker
+from harness_min.isolation.channel import Idle
+from harness_min.isolation.nursery import Nursery
+from harness_min.isolation.supervisor import StartError
+from harness_min.isolation.worker import Arguments, Result, Service
+from harness_min.judge.verdict import REASONS, Refusal
+
+if TYPE_CHECKING:
+    import torch
+
+    from harness_min.judge.script import Script
 
 # These change from call to call under pytest or a shell, and mean nothing to a worker.
 _VOLATILE = ("PYTEST_CURRENT_TEST", "PWD", "OLDPWD", "_")
+_FORGED = "The worker sent something other than the answer asked for."
+
+_servers: dict[bool, Nursery] = {}
 
 
-class Server:
-    def __init__(self, environment: dict[str, str]) -> None:
-        self.environment = environment
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
-        self.process = subprocess.Popen(
-            children.command(
-                "harness_min.judge.worker.server", "fork" if children.may_fork() else "spawn"
-            ),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            env=environment,
-            text=True,
-            start_new_session=True,  # Ctrl-C is the judge's to handle
-        )
-
-    def ask(self, method: str, argument: Any) -> Any:
-        assert self.process.stdin and self.process.stdout
-        with self._lock:
-            try:
-                self.process.stdin.write(json.dumps([method, argument]) + "\n")
-                self.process.stdin.flush()
-                return json.loads(self.process.stdout.readline())
-            except (OSError, ValueError):
-                self.close()
-                self._errors.seek(0)
-                why = self._errors.read()[-2000:].decode(errors="replace")
-                raise Refusal("environment", f"The worker server stopped.\n{why}".strip()) from None
-            except BaseException:  # interrupted: its late answer must not meet the next question
-                self.close()
-                raise
-
-    def close(self) -> None:
-        """Hang up. The server then ends its workers and exits."""
-        assert self.process.stdin
-        with contextlib.suppress(OSError):
-            self.process.stdin.close()
-
-    @property
-    def usable(self) -> bool:
-        return self.process.poll() is None and not (
-            self.process.stdin and self.process.stdin.closed
-        )
-
-
-_servers: dict[bool, Server] = {}
-
-
-def warm(gpu: bool) -> Server:
+def warm(gpu: bool) -> Nursery:
     """Return the server for GPU or for CPU workers, starting it if need be.
 
-    A CPU worker sees no GPU, hence two. Calling this before
-    importing torch lets the two imports overlap.
+    A CPU worker sees no GPU, hence two. Calling this before importing torch lets the two imports
+    overlap.
     """
     environment = {
         name: value for name, value in children.environment().items() if name not in _VOLATILE
@@ -80,7 +42,7 @@ def warm(gpu: bool) -> Server:
         return server
     if server:
         server.close()
-    _servers[gpu] = Server(environment)
+    _servers[gpu] = Nursery(functools.partial(_preload, gpu), environment)
     return _servers[gpu]
 
 
@@ -88,3 +50,87 @@ def _settings(environment: dict[str, str]) -> dict[str, str]:
     """Leave out what torch writes into the environment by itself, on import or on first use."""
     own = ("CUDA_MODULE_LOADING", "KMP_", *languages.SET_ON_USE)
     return {name: value for name, value in environment.items() if not name.startswith(own)}
+
+
+class Worker(worker.Worker[Service]):
+    """A process that is ready to run `source` on a device, and holds what `create()` makes there.
+
+    Whatever goes wrong in it is raised as a Refusal. `scratch` is a folder of the caller's, to be
+    removed if the caller is killed.
+    """
+
+    def __init__(
+        self,
+        create: Callable[[], Service],
+        source: "Script",
+        device: "torch.device",
+        timeout: float,
+        idle: Idle = lambda: None,
+        scratch: str = "",
+    ) -> None:
+        start = functools.partial(_prepare, create, source, device)
+        with _as_refusals(timeout):
+            child = warm(device.type == "cuda").start(worker.serve, scratch=scratch, idle=idle)
+            super().__init__(child, start, functools.partial(_explain, device), timeout, idle)
+
+    def call(
+        self,
+        method: Callable[Concatenate[Service, Arguments], Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        with _as_refusals(self._timeout):
+            return super().call(method, *args, **kwargs)
+
+
+@contextlib.contextmanager
+def _as_refusals(timeout: float) -> Iterator[None]:
+    try:
+        yield
+    except StartError as error:  # no code of the candidate's has run yet
+        full = getattr(error.__cause__, "reason", "") == "out_of_memory"
+        raise Refusal("out_of_memory" if full else "environment", str(error)) from None
+    except worker.Raised as error:
+        if error.reason == "ok" or error.reason not in REASONS:
+            raise Refusal("forged_reply", _FORGED) from None
+        raise Refusal(error.reason, str(error)) from None
+    except worker.Garbled:
+        raise Refusal("forged_reply", _FORGED) from None
+    except worker.Died as error:
+        raise Refusal("crash", f"The worker {error} before it gave a result.") from None
+    except worker.TimedOut:
+        raise Refusal(
+            "timeout",
+            f"No result within {timeout:g} s. Look for a loop that never ends; if it is only "
+            "slow, raise --timeout or shrink the problem with --set.",
+        ) from None
+    except worker.Unsendable as error:
+        raise Refusal("broken_problem", f"An input cannot be sent to a worker: {error}") from None
+
+
+# What follows runs in the server, or in a worker.
+
+
+@functools.cache
+def _preload(gpu: bool) -> None:
+    languages.warm_up(gpu)
+    import harness_min.judge.worker.faults
+    import harness_min.judge.worker.runner  # noqa: F401
+
+
+def _prepare(create: Callable[[], Service], source: "Script", device: "torch.device") -> Service:
+    import torch
+
+    if device.type == "cpu":
+        torch.set_num_threads(1)  # a forked process cannot use its parent's thread pool
+    languages.prepare(device, source.content)
+    sys.path.insert(0, str(source.path.parent))
+    return create()
+
+
+def _explain(device: "torch.device", error: BaseException) -> tuple[str, str]:
+    from harness_min.judge.worker.faults import refusal_for
+
+    refusal = refusal_for(error, device)
+    return refusal.reason, str(refusal)

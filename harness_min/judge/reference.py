@@ -1,51 +1,81 @@
 """The reference model, and the answers that it gives. This runs in the judge's process alone."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
-from harness_min.backends import internals, precision
-from harness_min.backends.internals import pytree
+from harness_min.backends import internals
+from harness_min.backends.tensors import checksum, put_together, take_apart, tensors_in
+from harness_min.judge.cases import Case
 from harness_min.judge.compare import Expected, coarsest, precision_of
+from harness_min.judge.inputs import Draw, derive, is_float
+from harness_min.judge.invoke import DrawnCase, Effects, invoke
 from harness_min.judge.problem import Problem, construct, seeded
-from harness_min.judge.tensors import checksum, flatten
-from harness_min.judge.trials import Trial, derive, is_float
 
 _FEW_ELEMENTS = 64
 _NUDGE = 2**-10
 
 
+@dataclass
+class Answer:
+    """What a call must do in one case."""
+
+    reference: "Reference"
+    drawn: DrawnCase
+    outputs: list[Expected]
+    changed_inputs: set[int]  # positions among the tensor inputs
+
+    @property
+    def holds(self) -> bool:
+        """Whether the reference itself is to be trusted on these inputs."""
+        return all(output.finite and output.accurate for output in self.outputs)
+
+    @property
+    def bytes_moved(self) -> int:
+        """Count the bytes of the inputs, the parameters and the outputs."""
+        read = tensors_in([self.drawn.inputs, dict(self.reference.model.state_dict())])
+        return sum(x.nbytes for x in read) + sum(x.native.nbytes for x in self.outputs)
+
+
 class Reference:
-    def __init__(self, problem: Problem, device: torch.device, seed: int) -> None:
+    """The problem's model at one shape. It runs on copies, so a case can be used again."""
+
+    def __init__(
+        self, problem: Problem, device: torch.device, seed: int, warn: Callable[[str], None]
+    ) -> None:
         self.problem, self.device, self.seed = problem, device, derive(seed, "model")
         self.init_inputs = problem.init_inputs(self.seed)
-        self.warnings: list[str] = []
-        self.changes_inputs: set[int] = set()  # positions among the tensor inputs
+        self._warn = warn
         with problem.blame("fails while its model is set up"), torch.no_grad():
             self.model = construct(problem.module.Model, self.init_inputs, self.seed, device)
             with seeded(derive(seed, "parameters"), device):
                 _randomise(self.model)
             self._settle_batch_norms()
-            # The first of these that runs is kept. None is the problem as it stands.
-            self._widenings: list[torch.dtype | None] = [torch.float64, torch.float32, None]
-            self._widened: dict[torch.dtype, torch.nn.Module] = {}
+        # The first of these that runs is kept. None is the problem as it stands.
+        self._widenings: list[torch.dtype | None] = [torch.float64, torch.float32, None]
+        self._widened: dict[torch.dtype, torch.nn.Module] = {}
 
-    def expect(self, inputs: list[Any]) -> list[Expected]:
-        """Return the expected outputs. Like the model, this may change `inputs`."""
-        tensors = [x for x in pytree.tree_leaves(inputs) if isinstance(x, torch.Tensor)]
+    def draw(self, case: Case) -> DrawnCase:
+        inputs = case.draw.inputs(self.problem, self.device)
+        return DrawnCase(case.arrange(inputs) if case.arrange else inputs, self.device)
+
+    def answer(self, case: DrawnCase) -> Answer:
+        """Run twice: in float64 for the truth, and as written, to learn its own rounding error."""
+        tensors = tensors_in(case.inputs)
         given = [precision_of(x.dtype) for x in tensors if is_float(x)]
-        truths = self.truth(inputs)
-        scales = self._sensitivity(inputs, truths)
+        truths = self.truth(case).outputs
+        scales = self._sensitivity(case, truths)
         if "fp64" not in given and any(x.numel() > _FEW_ELEMENTS for x in truths):
             truths = [_narrowed(x) for x in truths]
-        before = [checksum(x) for x in tensors]
-        natives = self.native(inputs)
-        self.changes_inputs |= {i for i, x in enumerate(tensors) if checksum(x) != before[i]}
-        if not natives:
+        effects = self.native(case)
+        changed = {i for i, x in enumerate(effects.inputs) if checksum(x) != checksum(tensors[i])}
+        if not (natives := effects.outputs):
             raise self.problem.broken("returns no tensor, so there is nothing to compare.")
+        del effects
         if [x.shape for x in truths] != [x.shape for x in natives]:
             truths, scales = natives, [0.0] * len(natives)  # the shape depends on rounding
         expected, narrow = [], bool({"fp16", "bf16"} & set(given))
@@ -54,35 +84,34 @@ class Reference:
             # Widening the result does not make the arithmetic before it more exact.
             allowed += ["fp32"] * (truth.dtype != torch.float64 or "fp32" in given)
             expected.append(Expected(truth, native, coarsest(allowed), scale, narrow))
-        return expected
+        return Answer(self, case, expected, changed)
 
-    def native(self, inputs: list[Any]) -> list[torch.Tensor]:
-        with self.problem.blame("fails in Model.forward"):
-            return self._run(self.model, inputs)
+    def native(self, case: DrawnCase) -> Effects:
+        return self._run_widened(None, case, nudge=0.0, seed=0)
 
-    def truth(self, inputs: list[Any], nudge: float = 0.0, seed: int = 0) -> list[torch.Tensor]:
+    def truth(self, case: DrawnCase, nudge: float = 0.0, seed: int = 0) -> Effects:
         """Run in high precision, with each input value moved by up to `nudge` of its size."""
         obstacle = ""
         for dtype in self._widenings:
             try:
-                outputs = self._run_widened(dtype, inputs, nudge, seed)
+                effects = self._run_widened(dtype, case, nudge, seed)
             except Exception as error:
                 if dtype is None:
                     raise
                 obstacle = obstacle or type(error).__name__
                 continue
             if obstacle and self._widenings[0] == torch.float64:
-                self.warnings.append(
+                self._warn(
                     f"The reference does not run in float64 ({obstacle}), so its own rounding "
                     "error is not fully known."
                 )
             self._widenings = self._widenings[self._widenings.index(dtype) :]
             break
-        return outputs
+        return effects
 
     def _run_widened(
-        self, dtype: torch.dtype | None, inputs: list[Any], nudge: float, seed: int
-    ) -> list[torch.Tensor]:
+        self, dtype: torch.dtype | None, case: DrawnCase, nudge: float, seed: int
+    ) -> Effects:
         generator = torch.Generator(self.device).manual_seed(seed)
 
         def widen(x: torch.Tensor) -> torch.Tensor:
@@ -91,13 +120,15 @@ class Reference:
                 x.addcmul_(x, torch.empty_like(x).uniform_(-1, 1, generator=generator), value=nudge)
             return x
 
-        inputs = pytree.tree_map_only(torch.Tensor, widen, inputs)
+        rows, layout = take_apart(case.inputs)
+        case = replace(case, inputs=put_together([widen(row) for row in rows], layout))
         if dtype is None:
-            return self.native(inputs)
+            with self.problem.blame("fails in Model.forward"):
+                return self._run(self.model, case)
         if dtype not in self._widened:
             self._widened = {dtype: copy.deepcopy(self.model).to(dtype)}
         with _default_dtype(dtype):
-            return self._run(self._widened[dtype], inputs)
+            return self._run(self._widened[dtype], case)
 
     def _settle_batch_norms(self) -> None:
         """Give batch norms the statistics of real activations. With made-up ones the signal fades
@@ -110,21 +141,20 @@ class Reference:
         for norm in norms:
             norm.train().momentum = 1.0
         with suppress(ValueError):  # one value to a channel has no statistics
-            self._run(self.model, Trial("given", self.seed).draw(self.problem, self.device))
+            self._run(self.model, self.draw(Case("", Draw("given", self.seed))))
         for norm, momentum in norms.items():
             norm.eval().momentum = momentum
             if norm.running_var is not None:  # a dead channel must not amplify rounding
                 norm.running_var += norm.running_var.mean() / 10
 
-    def _run(self, model: torch.nn.Module, inputs: list[Any]) -> list[torch.Tensor]:
-        with torch.no_grad(), precision.policy(tf32=False):
-            outputs = flatten(model(*inputs), self.device)
-        for output in outputs:
+    def _run(self, model: torch.nn.Module, case: DrawnCase) -> Effects:
+        effects = invoke(model, case)
+        for output in effects.outputs:
             if not isinstance(output, torch.Tensor) or output.is_complex() or output.is_sparse:
                 raise TypeError("outputs must be real, dense tensors or numbers")
-        return [output.to(self.device) for output in outputs]
+        return replace(effects, outputs=[output.to(self.device) for output in effects.outputs])
 
-    def _sensitivity(self, inputs: list[Any], truths: list[torch.Tensor]) -> list[float]:
+    def _sensitivity(self, case: DrawnCase, truths: list[torch.Tensor]) -> list[float]:
         """Find the scale of an output too small to have a typical size, such as one sum.
 
         A sum of a million signed terms can land near zero by chance, while its rounding error
@@ -133,7 +163,7 @@ class Reference:
         scales = [0.0] * len(truths)
         few = [i for i, x in enumerate(truths) if is_float(x) and 0 < x.numel() < _FEW_ELEMENTS]
         for seed in range(3 if few else 0):
-            nudged = self.truth(inputs, _NUDGE, seed)
+            nudged = self.truth(case, _NUDGE, seed).outputs
             for i in few:
                 if nudged[i].shape == truths[i].shape:
                     moved = (nudged[i] - truths[i]).abs().nan_to_num(0.0, 0.0, 0.0).mean().item()

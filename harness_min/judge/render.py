@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
+
+from harness_min import tables
 
 if TYPE_CHECKING:
     from harness_min.judge.verdict import KernelRow, Mismatch, Verdict
@@ -14,7 +15,6 @@ Table = list[tuple[str, ...]]  # the header, then the rows
 
 _COLOURS = {"pass": "#1b7f3b", "fail": "#c62828", "error": "#9a5b00", "unknown": "#546e7a"}
 _COLUMNS = ("side", "ms", "95% interval", "speed-up", "95% interval", "GB/s")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def headline(verdict: Verdict) -> str:
@@ -23,8 +23,8 @@ def headline(verdict: Verdict) -> str:
 
 def as_text(verdict: Verdict) -> str:
     lines = [headline(verdict), verdict.message]
-    lines += [text_table(rows) for rows in _tables(verdict)]
-    return printable("\n".join(lines + _notes(verdict)))
+    lines += [tables.text(rows, right=tables.FIGURES, indent="  ") for rows in _tables(verdict)]
+    return tables.printable("\n".join(lines + _notes(verdict)))
 
 
 def as_html(verdict: Verdict) -> str:
@@ -37,34 +37,12 @@ def as_html(verdict: Verdict) -> str:
         f"{escape(_subject(verdict))}</div>",
         block.format(escape(verdict.message)),
     ]
-    parts += [html_table(rows) for rows in _tables(verdict)]
+    parts += [tables.html(rows) for rows in _tables(verdict)]
     if verdict.mismatch and verdict.mismatch.picture:
         parts.append(_picture(verdict.mismatch))
     if notes := _notes(verdict):
         parts.append(block.format(escape("\n".join(notes))))
     return "\n".join([*parts, "</div>"])
-
-
-def printable(text: str) -> str:
-    """Keep a candidate's escape codes from acting on the terminal."""
-    return _CONTROL.sub("?", text)
-
-
-def text_table(rows: Table) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  " + "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
-        for name, *figures in rows
-    )
-
-
-def html_table(rows: Table) -> str:
-    tags = ["th"] + ["td"] * (len(rows) - 1)
-    lines = (
-        f"<tr>{' '.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in row)}</tr>"
-        for tag, row in zip(tags, rows, strict=True)
-    )
-    return "\n".join(["<table>", *lines, "</table>"])
 
 
 def kernel_rows(kernels: Sequence[KernelRow]) -> Table:

@@ -3,20 +3,20 @@
 import random
 import statistics
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy
 import torch
 
 from harness_min.backends.roofs import copy_bandwidth
-from harness_min.judge.session import Case, Session, blaming
-from harness_min.judge.side import Side, field
-from harness_min.judge.trials import Trial, derive
-from harness_min.judge.verdict import Interval, Refusal, Timed
-from harness_min.judge.verify import when_timed
+from harness_min.judge import trial
+from harness_min.judge.answers import AnswerKey
+from harness_min.judge.cases import Case
+from harness_min.judge.inputs import Draw, derive
+from harness_min.judge.request import MODES, Request
+from harness_min.judge.sides import Side, Sides, blaming
+from harness_min.judge.verdict import Interval, KernelRow, Refusal, Timed
 
-MODES = {"quick": (100, 10.0), "full": (1000, 60.0)}  # rounds, and the seconds they may take
 WARM_UP_ROUNDS = 10
 FEWEST_ROUNDS = 12
 VERIFIED_ROUNDS = 6
@@ -27,33 +27,37 @@ SYSTEMATIC = 0.005
 _CLOCK_SLACK_MS = 0.5
 
 
+def kernel_table(request: Request, key: AnswerKey, sides: Sides) -> list[KernelRow]:
+    """List the kernels of one call. Tracing slows later launches, so this comes last."""
+    sides.progress("Tracing kernels")
+    case = Case("traced", Draw("given", derive(request.seed, "trace")))
+    with blaming(sides.candidate):
+        return sides.candidate.trace(key.main, key.main.draw(case))
+
+
 class Benchmark:
-    def __init__(
-        self,
-        session: Session,
-        case: Case,
-        sides: list[Side],
-        seed: int,
-        signed: Trial | None,
-        progress: Callable[[str], None],
-    ) -> None:
-        self._session, self._case, self._sides = session, case, sides
-        self._seed, self._signed, self._progress = seed, signed, progress
-        self._reference = next(side for side in sides if side.role == "reference")
-        self._ms: dict[Side, list[float]] = {side: [] for side in sides}
-        self._overhead: dict[Side, list[float]] = {side: [] for side in sides}
-        self._least_bytes = case.reference.problem.bytes_moved or 0
+    def __init__(self, request: Request, key: AnswerKey, sides: Sides) -> None:
+        self._request, self._seed, self._signed = request, request.seed, key.signed
+        self._model, self._sides, self._progress = key.main, sides, sides.progress
+        self._reference = next(side for side in sides.all if side.role == "reference")
+        self._ms: dict[Side, list[float]] = {side: [] for side in sides.all}
+        self._overhead: dict[Side, list[float]] = {side: [] for side in sides.all}
+        self._least_bytes = self._model.problem.bytes_moved or 0
         self._count = 0
 
-    def run(self, mode: str, timeout: float) -> list[Timed]:
-        rounds, seconds = MODES[mode]
+    def run(self) -> list[Timed]:
+        rounds, seconds = MODES[self._request.mode]
+        for side in self._sides.all:
+            with blaming(side):
+                side.build(self._model)
         self._progress("Warming up")
         self._round()  # this one compiles
         started, warm_ups = time.monotonic(), 0
         while warm_ups < WARM_UP_ROUNDS and (warm_ups < 2 or time.monotonic() - started < 1):
             self._round()
             warm_ups += 1
-        seconds = min(seconds, (timeout - max(side.seconds for side in self._sides)) / 2)
+        left = self._request.timeout - max(side.seconds for side in self._sides.all)
+        seconds = min(seconds, left / 2)
         affordable = int(seconds * warm_ups / (time.monotonic() - started))
         rounds = max(FEWEST_ROUNDS, min(rounds, affordable))
         secret = random.Random(derive(self._seed, "sample"))
@@ -64,49 +68,37 @@ class Benchmark:
             if number in signed:  # indistinguishable from a timed round, but not counted
                 self._round(self._signed, verify=True)
             self._round(verify=number in verified, count=True)
-        for side in self._sides:
+        for side in self._sides.judged:
             with blaming(side):
                 self._require_credible(side)
-        return [self._summarise(side) for side in self._sides]
+        return [self._summarise(side) for side in self._sides.all]
 
-    def _round(self, like: Trial | None = None, verify: bool = False, count: bool = False) -> None:
+    def _round(self, like: Draw | None = None, verify: bool = False, count: bool = False) -> None:
         self._count += 1
-        trial = replace(like or Trial("given", 0), seed=derive(self._seed, "round", self._count))
-        inputs, answer = self._case.draw(trial), None
+        draw = replace(like or Draw("given", 0), seed=derive(self._seed, "round", self._count))
+        case = Case("timed", draw, watched=False)
+        drawn, answer = self._model.draw(case), None
         # A B, then B A: a drift in clocks or temperature falls on every side alike.
-        for side in self._sides[:: 1 if self._count % 2 else -1]:
+        for side in self._sides.all[:: 1 if self._count % 2 else -1]:
             with blaming(side, f"Timed round {self._count}"):
-                offered = self._session.offer(inputs)
-                before = time.perf_counter()
-                reply = self._session.ask(side, self._case, offered, watch=False)
-                wall_ms = (time.perf_counter() - before) * 1e3
-                ms = field(reply, "ms", float)
+                call = side.call(self._model, drawn, watched=False)
+                ms, wall_ms = call.report.ms or 0.0, call.wall_ms
                 if not 0 < ms <= wall_ms:
                     raise Refusal("false_timing", f"It reported {ms} ms within {wall_ms:.3f} ms.")
                 if count:
                     self._ms[side].append(ms)
                     self._overhead[side].append(wall_ms - ms)
-                if verify and side.role in ("candidate", "rival"):
+                if verify and side in self._sides.judged:
                     # Only now, so that no pause before the call gives the sample away.
-                    self._session.make_room(self._sides, keep=side)
-                    answer = answer or self._session.answer(self._case, self._own(trial, inputs))
-                    if not self._case.reference.problem.bytes_moved:
+                    self._sides.make_room(self._sides.all, keep=side)
+                    answer = answer or self._model.answer(drawn)
+                    if not self._model.problem.bytes_moved:
                         self._least_bytes = sum(x.native.nbytes for x in answer.outputs)
-                    try:
-                        if answer.holds:
-                            self._session.verify(
-                                side, self._case, trial, offered, reply, answer, ""
-                            )
-                    except Refusal as refusal:
-                        raise when_timed(refusal) from None
-                    self._session.make_room([])
-
-    def _own(self, trial: Trial, inputs: list[object]) -> list[object]:
-        return self._case.draw(trial) if self._case.reference.changes_inputs else inputs
+                    if answer.holds:
+                        trial.verify(side, case, call, answer)
+                    self._sides.make_room()
 
     def _require_credible(self, side: Side) -> None:
-        if side.role not in ("candidate", "rival"):
-            return
         ms = statistics.median(self._ms[side])
         # A round trip costs every side the same beyond its call. Time hidden from the worker's
         # stopwatch shows here as extra cost.
@@ -119,7 +111,7 @@ class Benchmark:
                 f"{hidden:.3g} ms more than that. Is work left running on another stream?",
             )
         # What does not fit in L2 must cross the memory bus, and never at 1.5x a copy's speed.
-        device = self._session.device
+        device = self._model.device
         beyond_l2 = self._least_bytes - torch.cuda.get_device_properties(device).L2_cache_size
         if beyond_l2 > 0:
             floor = beyond_l2 / (1.5 * copy_bandwidth(device)) / 1e6

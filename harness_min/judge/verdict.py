@@ -1,7 +1,9 @@
 """The one result of judging. Text, JSON and the notebook view are renderings of it."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+import os
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from harness_min.judge.render import as_html, as_text
@@ -121,10 +123,15 @@ class Culprit:
 class Refusal(Exception):
     """Ends judging with anything but a pass."""
 
-    def __init__(self, reason: str, message: str, mismatch: Mismatch | None = None) -> None:
+    def __init__(
+        self,
+        reason: str,
+        message: str,
+        mismatch: Mismatch | None = None,
+        culprit: Culprit | None = None,
+    ) -> None:
         super().__init__(message)
-        self.reason, self.mismatch = reason, mismatch
-        self.culprit: Culprit | None = None
+        self.reason, self.mismatch, self.culprit = reason, mismatch, culprit
 
 
 @dataclass(repr=False)
@@ -186,6 +193,11 @@ class Verdict:
     def speedup(self) -> float | None:
         return side.speedup if (side := self.side("candidate")) else None
 
+    def relative_to(self, folder: Path) -> "Verdict":
+        """Return a copy that names the files in a folder as they are seen from inside it."""
+        copy: Verdict = relative_to(folder, self)
+        return copy
+
     def to_dict(self) -> dict[str, Any]:
         data = {"schema": SCHEMA, "status": self.status} | asdict(self)
         data["overrides"] = json.loads(json.dumps(self.overrides, default=repr))
@@ -222,3 +234,19 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         return as_html(self)
+
+
+def relative_to(folder: Path, value: Any) -> Any:
+    """Drop a folder from the paths in a text, or in every text that a value holds."""
+    if isinstance(value, str):
+        value = value.replace(f"{folder}{os.sep}", "")
+        if Path.cwd() in folder.parents:  # a verdict names such files from the current folder
+            value = value.replace(f"{folder.relative_to(Path.cwd())}{os.sep}", "")
+        return value
+    if isinstance(value, list):
+        return [relative_to(folder, item) for item in value]
+    if isinstance(value, dict):
+        return {relative_to(folder, key): relative_to(folder, item) for key, item in value.items()}
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **relative_to(folder, vars(value)))
+    return value

@@ -2,13 +2,13 @@
 
 import datetime
 import json
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness_min.backends import cache
+from harness_min.isolation import timeouts
 from harness_min.loop import logbook, stopping, text
 from harness_min.loop.agents import base, prompts
 from harness_min.loop.agents.base import Agent, Function, Say
@@ -76,8 +76,10 @@ def optimize(
     say            is given a line of progress at each step, and with `verbose` the agents' output
     """
     workspace = Workspace(folder)
-    if not 0 < agent_timeout < math.inf:
-        raise WorkspaceError(f"--agent-timeout must be a positive number, not {agent_timeout}.")
+    try:
+        timeouts.validate(agent_timeout)
+    except ValueError as error:
+        raise WorkspaceError(f"--agent-timeout: {error}") from None
     echo = (lambda line: say(f"  | {text.clean(line)}")) if verbose else None
     specs = agent if isinstance(agent, Sequence) and not isinstance(agent, str) else [agent]
     team = [_enlist(spec, workspace, echo) for spec in specs]

@@ -1,7 +1,5 @@
 """Ask the judge. It is given copies from the record, never the workspace's own files."""
 
-import json
-import math
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,8 @@ from typing import Any
 
 import harness_min
 from harness_min import atomic
-from harness_min.judge.verdict import Verdict
+from harness_min.isolation import timeouts
+from harness_min.judge.verdict import Verdict, relative_to
 from harness_min.loop.store import layout
 from harness_min.loop.store.experiment import Experiment
 from harness_min.loop.store.layout import WorkspaceError
@@ -28,10 +27,10 @@ class Judge:
     def __post_init__(self) -> None:
         if self.mode not in ("quick", "full"):
             raise WorkspaceError(f"The mode is quick or full, not {self.mode!r}.")
-        if not 0 < self.timeout < math.inf:
-            raise WorkspaceError(
-                f"The timeout is a positive number of seconds, not {self.timeout}."
-            )
+        try:
+            timeouts.validate(self.timeout)
+        except ValueError as error:
+            raise WorkspaceError(str(error)) from None
 
     def gpu(self) -> str | None:
         """Choose the device, once, and return its name. None: nothing can be timed."""
@@ -101,12 +100,4 @@ class Judge:
                 problem, files[0], against, overrides=settings.overrides, **options
             )
         # The copies have the same paths as the record, so the verdict can name the record's files.
-        prefixes = [
-            stage,
-            *([stage.relative_to(Path.cwd())] if Path.cwd() in stage.parents else []),
-        ]
-        both = json.dumps([verdict.to_dict(), profile])
-        for prefix in prefixes:
-            both = both.replace(json.dumps(f"{prefix}/")[1:-1], "")
-        data, profile = json.loads(both)
-        return Verdict.from_dict(data), profile
+        return verdict.relative_to(stage), relative_to(stage, profile)

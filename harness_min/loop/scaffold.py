@@ -70,8 +70,8 @@ def init(
 
 def _gather(problem: Folder, start: Folder | None, sizes: dict[str, Any]) -> tuple[str, Files]:
     """Return the problem's name and the files to freeze, having loaded it from those alone."""
-    from harness_min.judge.api import read_candidate
     from harness_min.judge.problem import Problem
+    from harness_min.judge.request import read_candidate
 
     for name, value in sizes.items():
         try:

@@ -13,8 +13,9 @@ from harness_min.backends.internals import pytree
 from harness_min.backends.roofs import roofs
 from harness_min.judge import api as judge
 from harness_min.judge.compare import precision_of
+from harness_min.judge.inputs import is_float
 from harness_min.judge.problem import Problem
-from harness_min.judge.trials import is_float
+from harness_min.judge.request import DEFAULT_TIMEOUT, Candidate, read_candidate
 from harness_min.profile import diagnosis
 from harness_min.profile import ncu as nsight
 from harness_min.profile.report import Finding, Profile
@@ -22,7 +23,7 @@ from harness_min.profile.report import Finding, Profile
 
 def profile(
     problem: str | os.PathLike[str],
-    candidate: judge.Candidate,
+    candidate: Candidate,
     *,
     ncu: bool = True,
     device: str = "auto",
@@ -65,18 +66,18 @@ def profile(
 
 
 def _counters(
-    problem: Problem, candidate: judge.Candidate, device: torch.device, options: dict[str, Any]
+    problem: Problem, candidate: Candidate, device: torch.device, options: dict[str, Any]
 ) -> dict[str, dict[str, float]]:
     if callable(candidate):
         raise nsight.NoCounters("Nsight Compute needs the candidate in a file.")
     job = {
         "problem": problem.script,
         "overrides": problem.overrides,
-        "candidate": judge.read_candidate(candidate),
+        "candidate": read_candidate(candidate),
         "device": str(device),
     }
     with devices.exclusive(device):
-        return nsight.collect(job, options.get("timeout", judge.DEFAULT_TIMEOUT))
+        return nsight.collect(job, options.get("timeout", DEFAULT_TIMEOUT))
 
 
 def _work(problem: Problem) -> tuple[int | None, str]:

@@ -12,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from harness_min.backends import children
 from harness_min.backends.trace import short_name
+from harness_min.isolation import children
 
 # our name -> Nsight Compute's metric
 COUNTERS = {

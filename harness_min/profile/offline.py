@@ -1,13 +1,8 @@
 """`build`: compile a candidate's kernels for chosen GPUs, with no GPU."""
 
 import contextlib
-import json
-import math
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,12 +10,12 @@ import torch
 from harness_min import languages
 from harness_min.backends import devices, stand_in
 from harness_min.backends.errors import SetupError
-from harness_min.judge import api, capacity
+from harness_min.isolation import timeouts
+from harness_min.judge import capacity, pool, request
+from harness_min.judge.inputs import Draw
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.progress import Progress
 from harness_min.judge.script import Script
-from harness_min.judge.side import Remote
-from harness_min.judge.trials import Trial
 from harness_min.judge.verdict import Refusal
 from harness_min.languages.builds import DEFAULT_TARGETS, TARGETS, KernelBuild
 from harness_min.profile.offline_report import Builds
@@ -31,7 +26,7 @@ def build(
     candidate: str | os.PathLike[str],
     *,
     targets: Sequence[str] = DEFAULT_TARGETS,
-    timeout: float = api.DEFAULT_TIMEOUT,
+    timeout: float = request.DEFAULT_TIMEOUT,
     overrides: Mapping[str, Any] | None = None,
 ) -> Builds:
     """Build every kernel that a candidate file launches. Like `check`, this does not raise.
@@ -43,13 +38,16 @@ def build(
     """
     chosen = [targets] if isinstance(targets, str) else list(dict.fromkeys(targets))
     report = Builds(
-        api.display_name(problem), api.display_name(candidate), chosen, devices.versions()
+        request.display_name(problem), request.display_name(candidate), chosen, devices.versions()
     )
     report.overrides = dict(overrides or {})
     try:
         _validate(problem, candidate, chosen, timeout)
         _build(
-            Problem(os.fspath(problem), overrides), api.read_candidate(candidate), timeout, report
+            Problem(os.fspath(problem), overrides),
+            request.read_candidate(candidate),
+            timeout,
+            report,
         )
         report.conclude()
     except (Refusal, SetupError) as refusal:
@@ -63,8 +61,10 @@ def _validate(problem: object, candidate: object, targets: list[str], timeout: f
     if not targets or any(target not in TARGETS for target in targets):
         known = ", ".join(TARGETS)
         raise Refusal("usage", f"The targets are any of {known}, not {targets}.")
-    if not 0 < timeout < math.inf:
-        raise Refusal("usage", f"The timeout is a positive number of seconds, not {timeout}.")
+    try:
+        timeouts.validate(timeout)
+    except ValueError as error:
+        raise Refusal("usage", str(error)) from None
 
 
 def _build(problem: Problem, candidate: Script, timeout: float, report: Builds) -> None:
@@ -83,33 +83,28 @@ def _build(problem: Problem, candidate: Script, timeout: float, report: Builds) 
 def _ask(
     problem: Problem, candidate: Script, home: str, targets: list[str], timeout: float
 ) -> list[KernelBuild]:
-    with contextlib.ExitStack() as cleanup:
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="harness-min-")))
-        progress = cleanup.enter_context(contextlib.closing(Progress()))
+    with contextlib.closing(Progress()) as progress:
         progress(f"Building for {', '.join(targets)}")
-        tool, cpu = _Tool(candidate.path, candidate.content), torch.device("cpu")
-        worker = Remote(candidate.path.name, "tool", tool, cpu, False, folder, timeout, progress)
-        cleanup.enter_context(contextlib.closing(worker)).begin()
-        result = folder / "builds.json"  # assembly can outgrow a reply
-        sizes = {"script": problem.script, "overrides": problem.overrides}
-        worker.ask("record", **sizes, home=home, targets=targets, result=result)
-        try:
-            return [KernelBuild(**entry) for entry in json.loads(result.read_bytes())]
-        except (OSError, ValueError, TypeError):
-            raise Refusal("forged_reply", "The worker left no list of builds.") from None
+        worker = pool.Worker(_Builder, candidate, torch.device("cpu"), timeout, progress)
+        with contextlib.closing(worker):
+            sizes = (problem.script, problem.overrides)
+            return worker.call(_Builder.record, candidate, *sizes, home, targets)
 
 
-@dataclass(frozen=True)
-class _Tool(Script):
-    """The candidate, with the one request that its worker answers."""
+class _Builder:
+    """This runs in a worker."""
 
     def record(
-        self, script: Script, overrides: dict[str, Any], home: str, targets: list[str], result: Path
-    ) -> dict[str, Any]:
+        self,
+        candidate: Script,
+        script: Script,
+        overrides: dict[str, Any],
+        home: str,
+        targets: list[str],
+    ) -> list[KernelBuild]:
         device, problem = torch.device(home), Problem(script, overrides)
         stand_in.install(device)
-        inputs = Trial("given", seed=0).draw(problem, device)
+        inputs = Draw("given", seed=0).inputs(problem, device)
         with languages.record_builds(targets, home == "cpu") as recorder, torch.no_grad():
-            construct(self.model(), problem.init_inputs(0), 0, device)(*inputs)
-        result.write_text(json.dumps([asdict(entry) for entry in recorder.builds.values()]))
-        return {}
+            construct(candidate.model(), problem.init_inputs(0), 0, device)(*inputs)
+        return list(recorder.builds.values())

@@ -9,8 +9,8 @@ import torch
 
 from harness_min import languages
 from harness_min.backends import precision
+from harness_min.judge.inputs import Draw
 from harness_min.judge.problem import Problem, construct
-from harness_min.judge.trials import Trial
 
 
 def main(job: dict[str, Any]) -> None:
@@ -19,7 +19,7 @@ def main(job: dict[str, Any]) -> None:
     problem = Problem(job["problem"], job["overrides"])
     sys.path.insert(0, str(candidate.path.parent))
     model = construct(candidate.model(), problem.init_inputs(0), 0, device)
-    inputs = Trial("given", 0).draw(problem, device)
+    inputs = Draw("given", 0).inputs(problem, device)
     with torch.no_grad(), precision.policy(tf32=problem.precision == "tf32"):
         model(*inputs)
         torch.cuda.synchronize()

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from harness_min.judge.api import Candidate, bench, display_name
+from harness_min.judge.api import bench
+from harness_min.judge.request import Candidate, display_name
 from harness_min.judge.verdict import Culprit, Verdict
 
 COMPILED = "torch.compile"

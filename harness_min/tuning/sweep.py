@@ -13,11 +13,12 @@ from typing import Any
 
 import torch
 
+from harness_min import tables
 from harness_min.backends import devices
 from harness_min.backends.errors import SetupError
 from harness_min.judge import render
-from harness_min.judge.api import display_name, read_candidate
 from harness_min.judge.problem import Problem
+from harness_min.judge.request import display_name, read_candidate
 from harness_min.judge.script import Script, describe
 from harness_min.judge.verdict import REASONS, SCHEMA, Culprit, Refusal, Timed, Verdict
 from harness_min.judge.worker.faults import refusal_for
@@ -67,8 +68,8 @@ class Sweep:
                 notes.append(f"{variant.name}: {variant.reason}. {variant.message}")
             else:
                 notes.append(f"{variant.name}: not timed.")
-        table = [render.text_table(rows)] if self.best else []
-        return render.printable("\n".join([head, verdict.message, *table, *notes]))
+        table = [tables.text(rows, right=tables.FIGURES, indent="  ")] if self.best else []
+        return tables.printable("\n".join([head, verdict.message, *table, *notes]))
 
 
 def sweep(
@@ -105,7 +106,7 @@ def sweep(
         dropped |= refused
     if len(dropped) == len(scripts):
         verdict = Verdict("bench", dropped[scripts[0].name].reason, "No variant passes.")
-    verdict.candidate, verdict.device = name, devices.name(chosen)
+    verdict = replace(verdict, candidate=name, device=devices.name(chosen))
     variants = [
         Variant(each.name, dict(each.setting or {}), culprit.reason, culprit.message)
         if (culprit := dropped.get(each.name))

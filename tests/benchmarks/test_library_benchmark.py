@@ -9,8 +9,8 @@ import torch
 from benchmarks import library, results
 from harness_min import Verdict
 from harness_min.backends import devices
-from harness_min.judge.api import display_name
-from harness_min.judge.session import blaming
+from harness_min.judge.request import display_name
+from harness_min.judge.sides import blaming
 from harness_min.judge.verdict import Refusal, Timed
 from harness_min.tuning import race
 

@@ -1,14 +1,12 @@
 """Whatever an answer does, it gets a fair result, and so does the next one."""
 
 import contextlib
-import sys
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from harness_min import kernels
-from harness_min.course.grader import server
 from harness_min.course.grader.client import Grader
 
 RIGHT = "def double(n):\n    return 2 * n\n"
@@ -88,14 +86,9 @@ def test_an_endless_loop_is_ended_with_what_it_started(grade, monkeypatch, fork)
         assert psutil.Process(int(result.printed)).status() == psutil.STATUS_ZOMBIE
 
 
-def test_an_answer_may_take_half_of_the_memory(tmp_path, monkeypatch):
+def test_an_answer_may_take_half_of_the_memory(grade, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=100 * 2**20))
-    (tmp_path / "printed").touch()
-    greedy = psutil.Popen([sys.executable, "-c", "import time; x = b'x' * 2**26; time.sleep(60)"])
-    try:
-        assert server._watch(greedy, tmp_path, 60).cause == "memory"
-    finally:
-        greedy.kill()
+    assert grade("import time; x = b'x' * 2**26; time.sleep(60)").cause == "memory"
 
 
 def test_one_answer_leaves_nothing_behind_for_the_next(grade):
@@ -139,20 +132,20 @@ def test_the_judge_stays_warm_and_outlives_an_answer_that_dies_in_it(grade):
 
         def test_judged(answer):
             answer.judge("add")
-            print(pool.warm(gpu=False).process.pid)
+            print(pool.warm(gpu=False).server.pid)
     """
     kernel = (kernels.ROOT / "add" / "triton_1_block.py").read_text()
     first, second = grade(kernel, tests=tests), grade(kernel, tests=tests)
     assert first.status == second.status == "solved"
     assert int(first.printed) == int(second.printed)
 
-    half_asked = """
-        import os
-        from harness_min.judge import pool
-        os.write(pool.warm(gpu=False).process.stdin.fileno(), b'["poll", ')
-        os._exit(1)
+    dies_judging = """
+        import os, threading
+        from harness_min import check
+        threading.Timer(0.1, os._exit, [1]).start()
+        while True: check("add", "add/triton_1_block.py")
     """
-    assert grade(half_asked).cause == "crash"
+    assert grade(dies_judging).cause == "crash"
     wrong = grade("raise ValueError('oops')", tests=tests)
     assert wrong.status == "failed" and "ValueError: oops" in wrong.detail
     assert grade(kernel, tests=tests.replace('"add"', '"absent.py"')).status == "not judged"

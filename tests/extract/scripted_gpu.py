@@ -92,8 +92,8 @@ def main(out, *problems):
         (folder := Path(out, file.stem + "_tuned" * max_autotune)).mkdir(parents=True)
         record = Record(file.stem, "", "", "scripted", "", {}, max_autotune, folder=folder)
         with tempfile.TemporaryDirectory() as cache, contextlib.chdir(cache):
-            tool = worker._Tool(file, file.read_bytes())
-            tool.extract(record, {}, torch.device("cpu"), Path(cache))
+            script = worker.Script(file, file.read_bytes())
+            worker._Extractor().extract(script, record, {}, torch.device("cpu"), Path(cache))
         (folder / "manifest.json").write_text(json.dumps(record.to_dict(), indent=1))
 
 

@@ -10,9 +10,9 @@ import filelock
 import pytest
 import torch
 
-from harness_min.backends import children
 from harness_min.batch.process import Judge
 from harness_min.extract import extract, read, run, worker
+from harness_min.isolation import children
 from harness_min.judge.verdict import Refusal
 
 SAMPLE = run.RECORDED / "biased_softmax"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness_min import check
-from harness_min.backends import children
 from harness_min.extract import proof, read
+from harness_min.isolation import children
 
 pytest.importorskip("triton")
 HERE = Path(__file__).parent

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from harness_min import Problem, check
-from harness_min.judge.trials import KINDS, Trial
+from harness_min.judge.inputs import KINDS, Draw
 
 CPU = torch.device("cpu")
 
@@ -31,9 +31,9 @@ def test_override_of_an_unknown_name_lists_the_sizes(relu):
 def test_every_kind_keeps_structure_and_labels(write):
     inputs = "[torch.rand(8, 8).tril(), torch.rand(8, 8).softmax(1), (torch.rand(8) * 5).long()]"
     problem = Problem(write("p.py", problem_text("x", inputs)))
-    given = Trial("given", 1).draw(problem, CPU)
+    given = Draw("given", 1).inputs(problem, CPU)
     for kind in list(KINDS)[1:]:
-        triangle, probabilities, labels = Trial(kind, 1).draw(problem, CPU)
+        triangle, probabilities, labels = Draw(kind, 1).inputs(problem, CPU)
         assert triangle.min() < 0 and not triangle.triu(1).any()
         torch.testing.assert_close(probabilities.sum(1), torch.ones(8))
         assert torch.equal(labels, given[2])
@@ -41,7 +41,7 @@ def test_every_kind_keeps_structure_and_labels(write):
 
 def test_declared_domain_is_kept_to(write):
     text = problem_text("x", "[torch.rand(999)]", "input_domain = {0: (0.5, 2)}")
-    (x,) = Trial("large", 1).draw(Problem(write("p.py", text)), CPU)
+    (x,) = Draw("large", 1).inputs(Problem(write("p.py", text)), CPU)
     assert x.min() >= 0.5 and x.max() <= 2 and len(x.unique()) > 900
 
 

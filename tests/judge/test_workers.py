@@ -63,9 +63,11 @@ def test_misbehaviour_fails_and_leaves_nothing(relu, forward, tmp_path, body, re
 @pytest.mark.parametrize("payload", [b'{"status": "pass"}', b"\x80\x04.", b"[" * 99999])
 def test_forged_reply_is_refused(relu, forward, payload):
     body = f"""
-        import gc, socket
-        from harness_min.judge.worker import channel
-        channel.send(next(s for s in gc.get_objects() if type(s) is socket.socket), {payload!r})
+        import sys
+        frame = sys._getframe()
+        while "channel" not in frame.f_locals:
+            frame = frame.f_back
+        frame.f_locals["channel"].send({payload!r})
         return x.relu()
     """
     assert check(relu, forward(body), allow_library=True).reason == "forged_reply"

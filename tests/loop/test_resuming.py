@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from harness_min import loop
-from harness_min.backends import children
+from harness_min.isolation import children
 from tests.loop.scripted import ScriptedJudge, Writer, kernel, outcomes
 
 LOOP = """

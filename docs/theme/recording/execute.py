@@ -17,8 +17,8 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from nbformat import NotebookNode
 
 from docs.theme.recording import notebooks
-from harness_min.backends import children
 from harness_min.course.recorded import Recording
+from harness_min.isolation import children
 
 CELL_SECONDS = 600
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")

@@ -2,7 +2,7 @@
 
 plugin   `pytest exercises`: one item for each exercise
 report   the progress table and the next step
-client   Grader, which hands an answer to the server
-server   gives each answer a process of its own, and ends it if it runs away
+client   Grader, which gives each answer a process of its own, and ends it if it runs away
+process  how that process starts, from a server that has done the slow imports
 answer   inside that process: the exercise's tests, and their `answer` fixture
 """

@@ -1,12 +1,10 @@
 """Run one exercise's tests on one answer. This is the process that the answer may bring down."""
 
 import functools
-import json
 import os
 import sys
 import traceback
-from collections.abc import Generator
-from dataclasses import asdict
+from collections.abc import Callable, Generator
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -48,7 +46,7 @@ class Answer:
     def judge(self, problem: str | Path = "model.py", **options: Any) -> Verdict:
         """Check the answer against a problem: a file of the exercise, or one of the library."""
         from harness_min.judge.api import check
-        from harness_min.judge.verify import ALLOW_ADVICE
+        from harness_min.judge.provenance import ALLOW_ADVICE
 
         file = self._exercise / problem
         verdict = check(file if file.is_file() else problem, self.path, **options)
@@ -60,9 +58,9 @@ class Answer:
 
 
 class _Plugin:
-    def __init__(self, job: Job, folder: Path) -> None:
+    def __init__(self, job: Job, starting: Callable[[str], None]) -> None:
         self._answer = Answer(Path(job.answer), Path(job.tests).parent)
-        self._folder = folder
+        self._starting = starting
         self._passed = self._total = 0
         self._setbacks: dict[Status, tuple[str, str]] = {}
 
@@ -80,7 +78,7 @@ class _Plugin:
         self._total = len(session.items)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        (self._folder / "test").write_text(nodeid, encoding="utf-8")  # restarts the server's clock
+        self._starting(nodeid)
 
     @pytest.hookimpl(tryfirst=True)  # in place of pytest's own, which spends long on tracebacks
     def pytest_runtest_makereport(
@@ -137,9 +135,9 @@ class _Plugin:
         return Result("not judged", "broken", f"{self._passed} of {self._total} tests ran.")
 
 
-def run(job: Job, folder: Path) -> None:
-    """Leave the Result in the folder. Whoever finds none there knows that this process died."""
-    plugin = _Plugin(job, folder)
+def run(job: Job, folder: Path, starting: Callable[[str], None]) -> Result:
+    """`starting` is told of each test, which restarts the grader's clock."""
+    plugin = _Plugin(job, starting)
     exercise = str(Path(job.tests).parent)
     options = ["--noconftest", "-c", os.devnull, "--rootdir", exercise, "--capture=no"]
     options += ["--basetemp", str(folder / "tmp"), "--disable-plugin-autoload", "--no-summary"]
@@ -147,10 +145,9 @@ def run(job: Job, folder: Path) -> None:
     pytest.main([job.tests, *options], plugins=[plugin, _Silence()])
     result = plugin.result()
     if result.status == "solved" and job.speed_against:
-        plugin.pytest_runtest_logstart("speed")
+        starting("speed")
         result = speed.graded(result, job)
-    (folder / "draft").write_text(json.dumps(asdict(result)), encoding="utf-8")
-    (folder / "draft").replace(folder / "result")
+    return result
 
 
 class _Silence:

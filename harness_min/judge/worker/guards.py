@@ -8,7 +8,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from harness_min.backends.errors import KernelFault
-from harness_min.judge.tensors import as_bytes, carve, span
+from harness_min.backends.tensors import as_bytes, carve, span
 
 _WIDTH = 4096
 _FENCE = 0x5A

@@ -1,6 +1,7 @@
 """Give a candidate the reference's parameters, whatever it calls them."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,12 +9,14 @@ import torch
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def load(model: torch.nn.Module, state: dict[str, torch.Tensor]) -> tuple[list[str], list[str]]:
-    """Copy by name, then in order among tensors of one size.
+@dataclass
+class Loaded:
+    missing: list[str]  # the reference's tensors that found no place
+    stale: list[str]  # the candidate's that may have been computed from values now replaced
 
-    Return the reference's names that found no place, and the candidate's tensors that may have
-    been computed from values which are now replaced.
-    """
+
+def load(model: torch.nn.Module, state: dict[str, torch.Tensor]) -> Loaded:
+    """Copy by name, then in order among tensors of one size."""
     own = {k: x for k, x in model.state_dict().items() if torch.is_tensor(x)}
     placed = {k: x for k, x in state.items() if k in own and own[k].shape == x.shape}
     theirs = {k: x for k, x in state.items() if k not in placed and x.is_floating_point()}
@@ -36,7 +39,7 @@ def load(model: torch.nn.Module, state: dict[str, torch.Tensor]) -> tuple[list[s
     kept = [k for k in _kept(model) if k not in placed]
     changed = kept and any(not torch.equal(own[k], x.to(own[k])) for k, x in placed.items())
     model.load_state_dict(placed, strict=False)
-    return list(theirs), kept if changed else []
+    return Loaded(list(theirs), kept if changed else [])
 
 
 def _contents(x: torch.Tensor) -> tuple[object, ...]:

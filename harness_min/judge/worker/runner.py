@@ -1,29 +1,50 @@
-"""Load one side's model and call it on the judge's buffers. Requests arrive as method calls."""
+"""One side's model, wherever it runs. The judge's requests arrive as calls of these methods."""
 
 import copy
 import sys
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from harness_min.backends import internals, precision, stand_in, stopwatch, trace
-from harness_min.backends.internals import pytree
-from harness_min.judge import dynamo
-from harness_min.judge.buffers import Handle, Slot
+from harness_min.backends.tensors import as_bytes, sample, span, tensors_in
+from harness_min.isolation.buffers import Handle, Parcel
+from harness_min.judge import dynamo, invoke
+from harness_min.judge.invoke import DrawnCase
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.script import Script
-from harness_min.judge.tensors import as_bytes, flatten, sample, span
-from harness_min.judge.verdict import Refusal
+from harness_min.judge.verdict import KernelRow, Refusal
 from harness_min.judge.worker import parameters
-from harness_min.judge.worker.watch import Watch
+from harness_min.judge.worker.watch import Sighting, Watch
+
+_MOST_KERNELS = 200  # rows of a table that a person or an agent is to read
+
+
+@dataclass
+class Form:
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass
+class Report:
+    """What a side says about one call. The values stay with it until the judge asks for them."""
+
+    outputs: list[Form]
+    ms: float | None  # if it was timed
+    sighting: Sighting | None  # if it was watched
 
 
 class Runner:
     def __init__(self, device: torch.device, role: str, source: Any, tf32: bool) -> None:
         """`source` is a Script, or, where nothing is isolated, a function, module or class."""
         self._device, self._role, self._source, self._tf32 = device, role, source, tf32
+        if role == "compiled":  # while the judge checks the other sides
+            internals.import_inductor()
         self._factory: Any = None
         self._models: dict[int, Any] = {}
         self._buffers: dict[Handle, torch.Tensor] = {}
@@ -35,53 +56,44 @@ class Runner:
         self._originals = _machinery()
 
     def build(
-        self,
-        case: int,
-        overrides: dict[str, Any],
-        arguments: list[Any],
-        seed: int,
-        handle: Handle,
-        state: dict[str, Slot],
-    ) -> dict[str, Any]:
+        self, place: int, overrides: dict[str, Any], arguments: list[Any], seed: int, state: Parcel
+    ) -> parameters.Loaded:
         """Construct the model for one shape, and give it the reference's parameters by name."""
-        if self._factory is None:
-            self._factory = self._load(overrides)
+        self._models.pop(place, None)
+        factory = self._load(overrides)
         with precision.policy(self._tf32):
-            model = construct(self._factory, arguments, seed, self._device)
-        missing, stale = list(state), list[str]()
+            model = construct(factory, arguments, seed, self._device)
+        tensors = state.unpack(self._open(state.handle))
+        loaded = parameters.Loaded(missing=list(tensors), stale=[])
         if isinstance(model, torch.nn.Module):
-            tensors = {name: slot.view(self._open(handle)) for name, slot in state.items()}
-            missing, stale = parameters.load(model, tensors)
-        self._models[case] = torch.compile(model) if self._role == "compiled" else model
+            loaded = parameters.load(model, tensors)
+        self._models[place] = torch.compile(model) if self._role == "compiled" else model
         self._synchronize()
-        return {"missing": missing, "stale": stale}
+        return loaded
 
-    def call(self, case: int, handle: Handle, inputs: list[Any], watch: bool) -> dict[str, Any]:
+    def call(self, place: int, inputs: Parcel, watched: bool) -> Report:
         """Call the model once: under watch, or else exactly as a timed call."""
         self._outputs, self._probes = [], []
-        shared = self._open(handle)
+        shared = self._open(inputs.handle)
+        clock = None if watched else self._stopwatch
         # Kernels were measured up to 70% slower on memory mapped through IPC, so a timed call
         # gets a copy. It is copied back, for the judge to see what the call did to its inputs.
-        raw = shared.to(self._device, copy=bool(self._stopwatch) and not watch)
-        arguments = pytree.tree_map_only(Slot, lambda slot: slot.view(raw), inputs)
-        tensors = [x for x in pytree.tree_leaves(arguments) if isinstance(x, torch.Tensor)]
-        model, threads, ms = self._models[case], set(threading.enumerate()), None
-        graphs = internals.compiled_graphs()
-        with torch.no_grad(), precision.policy(self._tf32):
-            if watch:
-                with self._watch.call(tensors):
-                    result = model(*arguments)
-            elif self._stopwatch:
-                restore = _spoil(tensors)
-                result = self._stopwatch.run(lambda: model(*arguments), prepare=restore)
-            else:
-                with dynamo.uncompiled():  # it cannot trace the interpreter, or build a GPU's code
-                    result = model(*arguments)
+        raw = shared.to(self._device, copy=bool(clock))
+        case = DrawnCase(inputs.unpack(raw), self._device)
+
+        def around(work: Callable[[], Any]) -> Any:
+            if clock:
+                return clock.run(work, prepare=_spoil(tensors_in(case.inputs)))
+            # Dynamo cannot trace the interpreter, or build a GPU's code without one.
+            with self._watch.call(tensors_in(case.inputs)) if watched else dynamo.uncompiled():
+                return work()
+
+        threads, graphs = set(threading.enumerate()), internals.compiled_graphs()
+        effects = invoke.invoke(self._models[place], case, self._tf32, around)
         started = set(threading.enumerate()) - threads
-        self._outputs = [self._plain(x) for x in flatten(result, self._device)]
+        self._outputs = [self._plain(x) for x in effects.outputs]
         self._probes = [x.clone() for x in self._samples()]
-        if self._stopwatch and not watch:
-            ms = self._stopwatch.milliseconds()
+        ms = clock.milliseconds() if clock else None
         self._synchronize()
         if raw is not shared:
             shared.copy_(raw)
@@ -92,30 +104,28 @@ class Runner:
             # A first call, or one that torch.compile builds for, may start a compiler's threads.
             if started and self._calls > 1 and internals.compiled_graphs() == graphs:
                 raise Refusal("late_work", "forward() returned while a thread it started ran on.")
-        return {
-            "outputs": [{"shape": list(x.shape), "dtype": str(x.dtype)} for x in self._outputs],
-            "ms": ms,
-            **(self._watch.report(self._outputs) if watch else {}),
-        }
+        forms = [Form(tuple(x.shape), str(x.dtype)) for x in self._outputs]
+        return Report(forms, ms, self._watch.report(self._outputs) if watched else None)
 
-    def trace(self, case: int, handle: Handle, inputs: list[Any]) -> dict[str, Any]:
-        """List the kernels of one call. Tracing slows later launches, so this comes last."""
-        assert self._stopwatch
+    def trace(self, place: int, inputs: Parcel) -> list[KernelRow]:
+        """List the kernels of one call."""
+        clock = self._stopwatch
+        assert clock
         self._outputs, self._probes = [], []
-        raw = self._open(handle).to(self._device, copy=True)
-        arguments = pytree.tree_map_only(Slot, lambda slot: slot.view(raw), inputs)
-        with torch.no_grad(), precision.policy(self._tf32):
-            rows = trace.kernels(self._stopwatch, lambda: self._models[case](*arguments))
-        return {"kernels": rows[:200]}
+        raw = self._open(inputs.handle).to(self._device, copy=True)
+        case, model = DrawnCase(inputs.unpack(raw), self._device), self._models[place]
+        rows = trace.kernels(clock, lambda: invoke.invoke(model, case, self._tf32))
+        return [KernelRow(**row) for row in rows[:_MOST_KERNELS]]
 
-    def deliver(self, handle: Handle, slots: list[Slot]) -> dict[str, Any]:
+    def deliver(self, room: Parcel) -> None:
         """Copy the last call's outputs into the judge's buffer."""
-        for output, slot in zip(self._outputs, slots, strict=True):
-            slot.view(self._open(handle)).copy_(output)
+        places = room.unpack(self._open(room.handle))
+        for output, place in zip(self._outputs, places.values(), strict=True):
+            place.copy_(output)
         self._synchronize()
-        return self.linger(0.0)
+        self.linger(0.0)
 
-    def linger(self, seconds: float) -> dict[str, Any]:
+    def linger(self, seconds: float) -> None:
         """Refuse if the outputs are no longer what they were when the call returned."""
         time.sleep(seconds)
         self._synchronize()
@@ -127,15 +137,13 @@ class Runner:
                     "would miss that work. Join every thread, and make the current stream wait "
                     "for every other one.",
                 )
-        return {}
 
-    def release(self, keep_outputs: bool = False) -> dict[str, Any]:
+    def release(self, keep_outputs: bool) -> None:
         """Hand memory back, so that the judge has room for its float64 reference."""
         if not keep_outputs:
             self._outputs, self._probes = [], []
         if self._stopwatch:
             torch.cuda.empty_cache()
-        return {}
 
     def _load(self, overrides: dict[str, Any]) -> Any:
         if not isinstance(self._source, Script):
@@ -145,7 +153,8 @@ class Runner:
             return lambda *_: copy.deepcopy(self._source) if is_module else self._source
         if self._role in ("reference", "compiled"):
             return Problem(self._source, overrides).module.Model
-        return self._source.model()
+        self._factory = self._factory or self._source.model()  # a candidate's file runs once
+        return self._factory
 
     def _plain(self, x: Any) -> torch.Tensor:
         """Refuse anything that could do its work later, when the judge looks at it."""
@@ -202,6 +211,7 @@ def _machinery() -> dict[str, Any]:
         "torch.cuda.Stream": torch.cuda.Stream,
         "Stopwatch": stopwatch.Stopwatch,
         "internals": internals,
+        "invoke": invoke,
         "Runner": Runner,
         "Watch": Watch,
         "the worker's": sys.modules[__name__],

@@ -17,8 +17,8 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from harness_min.backends import internals, launches
 from harness_min.backends.errors import KernelFault, SetupError, Unsupported
 from harness_min.backends.internals import pytree
+from harness_min.backends.tensors import CHUNK, carve, checksum
 from harness_min.judge.dynamo import uncompiled
-from harness_min.judge.tensors import CHUNK, carve, checksum
 from harness_min.judge.worker.guards import Guards
 
 _EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
@@ -37,6 +37,17 @@ class _Memory:
     digest: int | None
     custom: bool = False  # holds a kernel's work, or something computed from it
     written: bool = False  # a kernel was the last to write it
+
+
+@dataclass
+class Sighting:
+    """What was seen of one call."""
+
+    origin: str  # who made the outputs: kernel, library or neither
+    launched: bool
+    library: bool  # whether torch computed anything at all
+    swallowed: str  # the error of a launch, if the candidate caught one
+    kernels: list[str]
 
 
 class Watch(internals.DispatchMode):
@@ -65,7 +76,7 @@ class Watch(internals.DispatchMode):
             torch.cuda.synchronize()
         self._guards.inspect()
 
-    def report(self, outputs: Sequence[torch.Tensor]) -> dict[str, Any]:
+    def report(self, outputs: Sequence[torch.Tensor]) -> Sighting:
         """Say which kernels ran, and whether a kernel, a library or neither made the outputs."""
         if isinstance(self._swallowed, Unsupported | SetupError | KernelFault):
             raise self._swallowed  # a GPU would not have raised it, so no fallback may hide it
@@ -78,13 +89,13 @@ class Watch(internals.DispatchMode):
                 origins.add("kernel")
             elif output.numel() == 1 and set(self._numbers.values()) == {True}:
                 origins.add("kernel")  # finished in Python, from a kernel's numbers alone
-        return {
-            "origin": min(origins, default="neither"),  # one output of a kernel's is enough
-            "launched": bool(self._kernels or self._silent_writes),
-            "library": bool(self._library) or self._library_after_kernel,
-            "swallowed": repr(self._swallowed)[:500] if self._swallowed else "",
-            "kernels": list(dict.fromkeys(self._kernels))[:50],
-        }
+        return Sighting(
+            origin=min(origins, default="neither"),  # one output of a kernel's is enough
+            launched=bool(self._kernels or self._silent_writes),
+            library=bool(self._library) or self._library_after_kernel,
+            swallowed=repr(self._swallowed)[:500] if self._swallowed else "",
+            kernels=list(dict.fromkeys(self._kernels))[:50],
+        )
 
     @property
     def _only_kernels_write(self) -> bool:

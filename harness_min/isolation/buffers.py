@@ -1,19 +1,20 @@
-"""Memory that the judge owns and a worker can see: CUDA IPC, or a mapped file where that fails."""
+"""Memory that the judge owns and a worker can see: CUDA IPC on a GPU, or else a mapped file."""
 
 import contextlib
 import ctypes
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 
 from harness_min.backends import driver
 from harness_min.backends.errors import KernelError
-from harness_min.judge.tensors import carve, span
+from harness_min.backends.tensors import carve, put_together, take_apart
 
 GUARD = 4096  # bytes before and after each tensor
 GUARD_BYTE = 0xFF  # NaN in every float type, so a stray read spoils the result
@@ -43,62 +44,100 @@ class Handle:
 
 @dataclass(frozen=True)
 class Slot:
-    """One tensor's place in a buffer."""
+    """The place of one flat row of numbers in a buffer."""
 
     start: int
     nbytes: int
     dtype: torch.dtype
-    shape: tuple[int, ...]
-    stride: tuple[int, ...]
 
     def row(self, raw: torch.Tensor) -> torch.Tensor:
         return carve(raw, self.start, self.nbytes, self.dtype)
-
-    def view(self, raw: torch.Tensor) -> torch.Tensor:
-        return self.row(raw).as_strided(self.shape, self.stride)
 
     def guards(self, raw: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         end = self.start + self.nbytes
         return raw[self.start - GUARD : self.start], raw[end : end + GUARD]
 
 
+@dataclass(frozen=True)
+class Parcel:
+    """Tensors in a buffer, as a worker is told of them."""
+
+    handle: Handle
+    slots: list[Slot]
+    layout: Any  # see take_apart
+
+    def rows(self, raw: torch.Tensor) -> list[torch.Tensor]:
+        return [slot.row(raw) for slot in self.slots]
+
+    def unpack(self, raw: torch.Tensor) -> Any:
+        return put_together(self.rows(raw), self.layout)
+
+
 class Buffer:
     """A growing block. Close it only after the workers that opened it have ended."""
 
-    def __init__(self, device: torch.device, folder: Path, ipc: bool = True) -> None:
+    def __init__(self, device: torch.device, folder: Path) -> None:
         self._device, self._folder = device, folder
-        self._ipc = ipc and device.type == "cuda"
+        declined = torch.version.hip or os.environ.get("HARNESS_MIN_IPC") == "0"
+        self._ipc = device.type == "cuda" and not declined
         self._pointers: list[object] = []
         self.handle, self.raw = Handle(0), torch.empty(0, dtype=torch.uint8)
+        self.warning = ""  # if CUDA IPC was wanted, and could not be had
 
-    def lay_out(self, tensors: Sequence[torch.Tensor]) -> list[Slot]:
-        """Make room for tensors like these, strides included."""
-        slots, end = [], 0
-        for x in tensors:
-            slots.append(Slot(end + GUARD, span(x).nbytes, x.dtype, tuple(x.shape), x.stride()))
-            end = -(-(end + 2 * GUARD + slots[-1].nbytes) // GUARD) * GUARD
-        if max(end, GUARD) > self.handle.nbytes:
-            if self._ipc:
-                torch.cuda.empty_cache()  # the driver cannot use what torch has cached
-            self._allocate(max(end, 2**21))
-        return slots
-
-    def write(self, tensors: Sequence[torch.Tensor]) -> list[Slot]:
-        slots = self.lay_out(tensors)
-        for slot, x in zip(slots, tensors, strict=True):
-            slot.row(self.raw).copy_(span(x))
+    def write(self, values: Any) -> Parcel:
+        """Copy in the tensors of a nest of lists and dicts, each between two guards."""
+        rows, layout = take_apart(values)
+        slots = self._lay_out(rows)
+        for slot, row in zip(slots, rows, strict=True):
+            slot.row(self.raw).copy_(row)
             for guard in slot.guards(self.raw):
                 guard.fill_(GUARD_BYTE)
-        return slots
+        self._synchronize()
+        return Parcel(self.handle, slots, layout)
 
-    def read(self, slot: Slot) -> torch.Tensor:
-        return slot.view(self.raw).to(self._device)
+    def reserve(self, forms: Mapping[str, tuple[Sequence[int], torch.dtype]]) -> Parcel:
+        """Make room for a worker to write tensors of these shapes and dtypes."""
+        blanks = {
+            name: torch.empty(shape, dtype=dtype, device="meta")
+            for name, (shape, dtype) in forms.items()
+        }
+        rows, layout = take_apart(blanks)
+        slots = self._lay_out(rows)
+        self.raw.fill_(GUARD_BYTE)  # or one worker could pass on what another wrote
+        self._synchronize()
+        return Parcel(self.handle, slots, layout)
+
+    def read(self, parcel: Parcel) -> list[torch.Tensor]:
+        """Return a parcel's rows as they are now."""
+        return [row.to(self._device) for row in parcel.rows(self.raw)]
+
+    def overrun(self, parcel: Parcel) -> int | None:
+        """Return the number of the first row whose guards were written to."""
+        for number, slot in enumerate(parcel.slots):
+            if any((guard != GUARD_BYTE).any() for guard in slot.guards(self.raw)):
+                return number
+        return None
 
     def close(self) -> None:
         self.raw = torch.empty(0, dtype=torch.uint8)
         while self._pointers:
             with contextlib.suppress(KernelError):  # a failed reference may have cost the context
                 driver.call("cuMemFree", self._pointers.pop())
+
+    def _lay_out(self, rows: Sequence[torch.Tensor]) -> list[Slot]:
+        slots, end = [], 0
+        for row in rows:
+            slots.append(Slot(end + GUARD, row.nbytes, row.dtype))
+            end = -(-(end + 2 * GUARD + row.nbytes) // GUARD) * GUARD
+        if max(end, GUARD) > self.handle.nbytes:
+            if self._ipc:
+                torch.cuda.empty_cache()  # the driver cannot use what torch has cached
+            self._allocate(max(end, 2**21))
+        return slots
+
+    def _synchronize(self) -> None:
+        if self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)
 
     def _allocate(self, nbytes: int) -> None:
         if self._ipc:
@@ -111,8 +150,12 @@ class Buffer:
                 self.handle = Handle(nbytes, ipc=handle, pointer=int(pointer))
                 self.raw = self.handle.open(self._device)
                 return
-            except KernelError:
+            except KernelError as error:
                 self._ipc = False
+                self.warning = (
+                    f"CUDA IPC does not work here: {error} Tensors went through a mapped file, "
+                    "which is slower. Set HARNESS_MIN_IPC=0 to choose that, and drop this warning."
+                )
         file = self._folder / uuid.uuid4().hex
         with file.open("wb") as stream:
             stream.truncate(nbytes)

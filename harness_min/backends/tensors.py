@@ -1,21 +1,53 @@
-"""Small tools for tensors that the judge and its workers both need."""
+"""Look at tensors as memory: their extent, their layout, and digests of their bytes."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from harness_min.backends.internals import pytree
+
 CHUNK = 2**24  # elements handled at once, so that temporaries stay small beside a 6 GiB tensor
 
 
-def flatten(result: Any, device: torch.device) -> list[Any]:
-    """List the leaves of what a model returned. Python numbers become tensors."""
-    if isinstance(result, dict):
-        result = [result[key] for key in sorted(result, key=str)]
-    if isinstance(result, tuple | list):
-        return [leaf for item in result for leaf in flatten(item, device)]
-    if type(result) in (bool, int, float):
-        return [torch.tensor(result, device=device)]
-    return [] if result is None else [result]
+@dataclass(frozen=True)
+class View:
+    """Where a tensor lies in one of several rows of memory."""
+
+    row: int
+    offset: int
+    shape: tuple[int, ...]
+    stride: tuple[int, ...]
+
+    def of(self, rows: Sequence[torch.Tensor]) -> torch.Tensor:
+        row = rows[self.row]
+        return row.as_strided(self.shape, self.stride, row.storage_offset() + self.offset)
+
+
+def take_apart(values: Any) -> tuple[list[torch.Tensor], Any]:
+    """Return the memory of the tensors in a nest of lists and dicts, as flat rows, and the same
+    nest with a View in each tensor's place. Copy the rows, and the layout survives."""
+    rows: list[torch.Tensor] = []
+
+    def place(x: torch.Tensor) -> View:
+        rows.append(span(x.detach()))
+        return View(len(rows) - 1, 0, tuple(x.shape), x.stride())
+
+    return rows, pytree.tree_map_only(torch.Tensor, place, values)
+
+
+def put_together(rows: Sequence[torch.Tensor], layout: Any) -> Any:
+    """Undo `take_apart`."""
+    return pytree.tree_map_only(View, lambda view: view.of(rows), layout)
+
+
+def tensors_in(values: Any) -> list[torch.Tensor]:
+    return [x for x in pytree.tree_leaves(values) if isinstance(x, torch.Tensor)]
+
+
+def views_in(layout: Any) -> list[View]:
+    return [x for x in pytree.tree_leaves(layout) if isinstance(x, View)]
 
 
 def span(x: torch.Tensor) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Start a Python process that must import this same package, and end it."""
+"""Small helpers for child processes: their command line, their environment and their family."""
 
 import contextlib
 import os
@@ -30,6 +30,26 @@ def kill(process: "psutil.Process") -> None:
     for member in family:
         with contextlib.suppress(psutil.Error):
             member.kill()
+
+
+def dismiss(keeper: "psutil.Process") -> None:
+    """Tell a keeper to end its child's family."""
+    import psutil
+
+    if sys.platform == "win32":  # where no process can catch a request to end
+        kill(keeper)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        keeper.terminate()
+
+
+def largest_memory(keeper: "psutil.Process") -> int:
+    """Return the resident bytes of the largest process below a keeper."""
+    import psutil
+
+    sizes = [0]
+    with contextlib.suppress(psutil.Error):
+        sizes += (member.memory_info().rss for member in keeper.children(recursive=True))
+    return max(sizes)
 
 
 def environment(**settings: str) -> dict[str, str]:

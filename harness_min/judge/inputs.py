@@ -1,4 +1,4 @@
-"""The inputs of each trial.
+"""Draw a problem's inputs.
 
 The judge does not edit what `get_inputs()` returns. It changes the random numbers that
 `get_inputs()` starts from, so a triangular matrix stays triangular and probabilities sum to one.
@@ -42,7 +42,9 @@ def derive(seed: int, *labels: object) -> int:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Draw:
+    """One draw of a problem's inputs, from random numbers of one of the KINDS."""
+
     kind: str
     seed: int
     positive: bool = False
@@ -53,14 +55,14 @@ class Trial:
         notes = ["made positive"] * self.positive + [f"times {self.scale:g}"] * (self.scale != 1)
         return ", ".join([self.kind, *notes])
 
-    def milder(self) -> list["Trial"]:
-        """Return this trial, then what to try in its place where the reference does not hold."""
+    def milder(self) -> list["Draw"]:
+        """Return this draw, then what to try in its place where the reference does not hold."""
         if self.kind == "given":
             return [self]
         scales = (1.0, 1 / 16) if self.kind in ("outliers", "large", "negative") else (1.0,)
         return [replace(self, positive=p, scale=s) for p in (False, True) for s in scales]
 
-    def draw(self, problem: Problem, device: torch.device) -> list[Any]:
+    def inputs(self, problem: Problem, device: torch.device) -> list[Any]:
         refill = KINDS[self.kind]
         given = _get_inputs(problem, self.seed, device)
         if refill is None:

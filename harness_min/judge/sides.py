@@ -1,0 +1,250 @@
+"""The sides of a comparison, as a trial sees them. This is where the judge meets `isolation`.
+
+A side's model lives in a worker process, or else in this one. Either way tensors reach it, and
+come back, through two buffers that the judge owns.
+"""
+
+import contextlib
+import functools
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate
+
+import torch
+
+from harness_min.backends import devices
+from harness_min.backends.tensors import put_together, tensors_in, views_in
+from harness_min.isolation.buffers import Buffer, Parcel
+from harness_min.isolation.worker import Arguments, Result
+from harness_min.judge import pool
+from harness_min.judge.compare import Expected
+from harness_min.judge.evidence import Evidence
+from harness_min.judge.inputs import Draw
+from harness_min.judge.invoke import DrawnCase
+from harness_min.judge.problem import Problem
+from harness_min.judge.progress import Progress
+from harness_min.judge.reference import Reference
+from harness_min.judge.request import Request
+from harness_min.judge.verdict import REASONS, Culprit, KernelRow, Refusal
+from harness_min.judge.worker.faults import refusal_for
+from harness_min.judge.worker.parameters import Loaded
+from harness_min.judge.worker.runner import Report, Runner
+
+_LINGER_SECONDS = 0.25  # for a late thread to show itself; paid only by a candidate that fails
+_LARGE_SHARE = 1 / 32  # of a GPU's memory: the float64 run needs many times the buffers' size
+
+
+@dataclass
+class Call:
+    """One call that a side has made."""
+
+    report: Report
+    wall_ms: float  # by the judge's own clock
+    inputs: Parcel
+
+
+class _InProcess:
+    """Stands where a worker would. A crash or a hang is then the judge's too."""
+
+    def __init__(self, runner: Runner, device: torch.device) -> None:
+        self._runner, self._device, self.seconds = runner, device, 0.0
+
+    def call(
+        self,
+        method: Callable[Concatenate[Runner, Arguments], Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        try:
+            return method(self._runner, *args, **kwargs)
+        except (Exception, SystemExit) as error:
+            raise refusal_for(error, self._device) from None
+
+    def log(self) -> str:
+        return ""
+
+    def dismiss(self) -> None:
+        pass
+
+    def close(self) -> None:
+        vars(self).pop("_runner", None)
+
+
+_Host = pool.Worker[Runner] | _InProcess
+
+
+class Side:
+    """`role` is candidate, rival, reference or compiled."""
+
+    def __init__(self, name: str, role: str, start: Callable[[], _Host], sides: "Sides") -> None:
+        self.name, self.role = name, role
+        self.loaded = Loaded([], [])  # how the reference's parameters fitted its model
+        self.history: dict[object, Draw] = {}  # each result that it gave -> on which inputs first
+        self.host, self._start, self._sides = start(), start, sides
+        self._built: dict[int, dict[str, Any]] = {}  # a place in its runner -> that model's sizes
+
+    @property
+    def seconds(self) -> float:
+        """How much of its timeout it has used."""
+        return self.host.seconds
+
+    def build(self, reference: Reference) -> int:
+        """See that it has a model at the reference's shape. It keeps the main one, and one more."""
+        sizes, sides = reference.problem.overrides, self._sides
+        place = int(sizes != sides.problem.overrides)
+        if self._built.get(place) != sizes:
+            sides.progress(f"Building {self.name}")
+            self._built.pop(place, None)
+            state = {k: x for k, x in reference.model.state_dict().items() if torch.is_tensor(x)}
+            arguments = (reference.init_inputs, reference.seed, sides.inbox.write(state))
+            self.loaded = self.host.call(Runner.build, place, sizes, *arguments)
+            self._built[place] = sizes
+        return place
+
+    def call(self, reference: Reference, case: DrawnCase, watched: bool) -> Call:
+        """Have it run `invoke`: under watch, or else exactly as a timed call."""
+        place, inputs = self.build(reference), self._sides.inbox.write(case.inputs)
+        if watched:
+            self._sides.make_room()
+        started = time.perf_counter()
+        report = self.host.call(Runner.call, place, inputs, watched)
+        return Call(report, (time.perf_counter() - started) * 1e3, inputs)
+
+    def inputs_after(self, call: Call) -> list[torch.Tensor]:
+        """Return the inputs as its last call left them. This needs no word of its own."""
+        inbox, layout = self._sides.inbox, call.inputs.layout
+        if (row := inbox.overrun(call.inputs)) is not None:
+            number = [view.row for view in views_in(layout)].index(row)
+            raise Refusal("out_of_bounds", f"A kernel wrote just outside input {number}.")
+        return tensors_in(put_together(inbox.read(call.inputs), layout))
+
+    def outputs(self, like: Sequence[Expected]) -> list[torch.Tensor]:
+        """Fetch what its last call returned."""
+        self._sides.make_room()
+        outbox = self._sides.outbox
+        room = outbox.reserve({str(i): (x.shape, x.dtype) for i, x in enumerate(like)})
+        self.host.call(Runner.deliver, room)
+        return list(put_together(outbox.read(room), room.layout).values())
+
+    def require_finished(self) -> None:
+        """Wait a moment, and refuse if its last call's outputs are still changing."""
+        self.host.call(Runner.linger, _LINGER_SECONDS)
+
+    def trace(self, reference: Reference, case: DrawnCase) -> list[KernelRow]:
+        place = self.build(reference)
+        return self.host.call(Runner.trace, place, self._sides.inbox.write(case.inputs))
+
+    def restart(self) -> None:
+        """Replace a worker that died or lost its GPU context. Models are rebuilt when needed."""
+        self.host.close()
+        used, self.host, self._built = self.seconds, self._start(), {}
+        self.host.seconds = used
+
+
+class Sides:
+    """All the sides of one run, the candidate first."""
+
+    def __init__(
+        self, problem: Problem, device: torch.device, folder: Path, progress: Progress
+    ) -> None:
+        self.problem, self.progress, self._device = problem, progress, device
+        self.inbox, self.outbox = Buffer(device, folder), Buffer(device, folder)
+        self.all: list[Side] = []
+
+    @property
+    def candidate(self) -> Side:
+        return self.all[0]
+
+    @property
+    def judged(self) -> list[Side]:
+        return [side for side in self.all if side.role in ("candidate", "rival")]
+
+    @classmethod
+    @contextlib.contextmanager
+    def start(
+        cls,
+        sources: Sequence[tuple[str, str, Any]],
+        request: Request,
+        problem: Problem,
+        device: torch.device,
+        evidence: Evidence,
+        progress: Progress,
+    ) -> Iterator["Sides"]:
+        """Start a side for each (name, role, source), and end them all afterwards."""
+        with contextlib.ExitStack() as cleanup:
+            if device.type == "cuda":
+                if request.command == "bench":  # already: another run's checks disturb timing too
+                    waiting = "Waiting for another run to finish on this GPU"
+                    cleanup.enter_context(devices.exclusive(device, lambda: progress(waiting)))
+                cleanup.enter_context(torch.cuda.device(device))
+            scratch = tempfile.TemporaryDirectory(prefix="harness-min-", ignore_cleanup_errors=True)
+            folder = cleanup.enter_context(scratch)
+            sides = cls(problem, device, Path(folder), progress)
+            cleanup.callback(sides._close, evidence)
+
+            def host(role: str, source: Any) -> _Host:
+                runner = functools.partial(
+                    Runner, device, role, source, problem.precision == "tf32"
+                )
+                # A reference in a worker would not be timed as a candidate in this process is.
+                if callable(source) or (role == "reference" and not request.isolated):
+                    return _InProcess(runner(), device)
+                return pool.Worker(runner, source, device, request.timeout, progress, folder)
+
+            for name, role, source in sources:
+                sides.all.append(Side(name, role, functools.partial(host, role, source), sides))
+            yield sides
+
+    def make_room(self, sides: Sequence[Side] = (), keep: Side | None = None) -> None:
+        """Where the problem is a large part of the GPU, have the judge and `sides` give back their
+        cached memory. `keep` holds on to its last outputs."""
+        if self._device.type == "cuda":
+            total = torch.cuda.get_device_properties(self._device).total_memory
+            if self.inbox.handle.nbytes + self.outbox.handle.nbytes > total * _LARGE_SHARE:
+                torch.cuda.empty_cache()
+                for side in sides:
+                    side.host.call(Runner.release, side is keep)
+
+    def _close(self, evidence: Evidence) -> None:
+        with contextlib.ExitStack() as cleanup:  # runs backwards, and to the end whatever happens
+            for part in (self.inbox, self.outbox, *(side.host for side in self.all)):
+                cleanup.callback(part.close)
+            for side in self.all:
+                cleanup.callback(side.host.dismiss)
+            evidence.log = self.candidate.host.log() if self.all else ""
+            if warning := self.inbox.warning or self.outbox.warning:
+                evidence.warn(warning)
+
+
+@contextlib.contextmanager
+def blaming(side: Side, context: str = "") -> Iterator[None]:
+    """Say where a refusal arose, and never hold another side's failure against the candidate."""
+    try:
+        yield
+    except Refusal as refusal:
+        message = f"{context}: {refusal}" if context else str(refusal)
+        if mismatch := refusal.mismatch:
+            missing, stale = side.loaded.missing[:4], side.loaded.stale[:4]
+            if missing:
+                mismatch.likely_cause = (
+                    f"it has no parameter named {', '.join(missing)}. The judge "
+                    "randomises the reference's parameters and copies them by name."
+                )
+            elif stale and refusal.reason == "wrong_values":
+                mismatch.likely_cause += (
+                    f" If __init__ computes {', '.join(stale)} from parameters, do that "
+                    "on the first call instead: the judge loads new parameters after __init__."
+                )
+            message += f"\nLikely cause: {mismatch.likely_cause}"
+        culprit = Culprit(side.name, refusal.reason, message)
+        if side.role == "candidate":
+            raise Refusal(refusal.reason, message, refusal.mismatch, culprit) from None
+        if REASONS[refusal.reason][0] != "fail":
+            raise Refusal(refusal.reason, f"{side.name}: {message}", None, culprit) from None
+        reasons = {"rival": "rival_failed", "reference": "broken_problem"}
+        message = f"{side.name} failed ({refusal.reason}). {message}"
+        raise Refusal(reasons.get(side.role, "environment"), message, None, culprit) from None
