@@ -5,8 +5,10 @@ from pathlib import Path
 import torch
 
 from harness_min.backends import launches
+from harness_min.course.old_cards import use_cpu_without_bf16
 from harness_min.course.wording import tr
 
+use_cpu_without_bf16()
 checks = runpy.run_path(str(Path(__file__).parents[1] / "checks.py"))
 
 

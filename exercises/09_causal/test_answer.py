@@ -3,8 +3,10 @@ from pathlib import Path
 
 import torch
 
+from harness_min.course.old_cards import use_cpu_without_bf16
 from harness_min.course.wording import tr
 
+use_cpu_without_bf16()
 HERE = Path(__file__).parent
 checks = runpy.run_path(str(HERE.parent / "checks.py"))
 traffic = runpy.run_path(str(HERE.parent / "traffic.py"))

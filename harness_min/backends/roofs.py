@@ -28,15 +28,20 @@ def roofs(device: str = "auto") -> Roofs:
     return _measure(chosen)
 
 
-@functools.cache
-def _measure(device: torch.device) -> Roofs:
+def precisions(device: torch.device) -> dict[str, torch.dtype]:
+    """Name the precisions in which this GPU multiplies. A T4 has neither TF32 nor bf16."""
     kinds = {"fp32": torch.float32, "fp16": torch.float16}
     if torch.cuda.get_device_capability(device) >= (8, 0):
         kinds |= {"tf32": torch.float32, "bf16": torch.bfloat16}
+    return kinds
+
+
+@functools.cache
+def _measure(device: torch.device) -> Roofs:
     tflops = {}
     with devices.exclusive(device), torch.cuda.device(device), torch.random.fork_rng([device]):
         bandwidth = copy_bandwidth(device)
-        for kind, dtype in kinds.items():
+        for kind, dtype in precisions(device).items():
             a, b = torch.randn(2, _MATRIX, _MATRIX, device=device, dtype=dtype)
             with precision.policy(tf32=kind == "tf32"):
                 ms = median_ms(device, functools.partial(torch.mm, a, b))

@@ -12,7 +12,7 @@ import torch
 
 from harness_min.backends import devices, interpreter
 from harness_min.backends.stopwatch import median_ms
-from harness_min.course import plots
+from harness_min.course import old_cards, plots
 from harness_min.course.recorded import Recording
 from harness_min.judge import api
 from harness_min.judge.request import Candidate
@@ -29,6 +29,8 @@ class Lab:
 
     def __init__(self, notebook: str) -> None:
         self.notebook = notebook
+        needs_bf16 = notebook in old_cards.CHAPTERS_IN_BF16
+        self._too_old = old_cards.use_cpu_without_bf16() if needs_bf16 else None
         self.device = devices.choose()
         self.gpu = self.device.type == "cuda"
         self.triton = interpreter.installed()
@@ -45,7 +47,10 @@ class Lab:
     def __repr__(self) -> str:
         if self.gpu:
             return f"Running on {self._live.gpu}: timings are measured on it."
-        return "Running on the CPU: kernels really run, at small sizes; timings are recorded ones."
+        why = f"This chapter needs bf16 tensor cores, which the {self._too_old} lacks. "
+        return (why if self._too_old else "") + (
+            "Running on the CPU: kernels really run, at small sizes; timings are recorded ones."
+        )
 
     @property
     def source(self) -> str:
