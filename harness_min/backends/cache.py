@@ -7,10 +7,15 @@ from pathlib import Path
 from harness_min.backends.errors import SetupError
 
 
+def home() -> Path:
+    """Return HARNESS_MIN_CACHE, or else ~/.cache/harness_min."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return Path(os.environ.get("HARNESS_MIN_CACHE") or caches / "harness_min")
+
+
 def directory(kind: str) -> Path:
-    """Return the folder for one kind of entry, under HARNESS_MIN_CACHE or ~/.cache/harness_min."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = Path(os.environ.get("HARNESS_MIN_CACHE") or home / "harness_min") / kind
+    """Return the folder for one kind of entry."""
+    path = home() / kind
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -11,7 +11,7 @@ import torch
 
 from harness_min.backends import devices, internals
 from harness_min.backends.errors import SetupError
-from harness_min.judge import capacity, cases, timing, trial
+from harness_min.judge import capacity, cases, files, timing, trial
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.evidence import Evidence
 from harness_min.judge.problem import Problem
@@ -90,7 +90,7 @@ def _judge(request: Request) -> Verdict:
     started, evidence = time.monotonic(), Evidence(overrides=request.overrides)
     refusal = None
     try:
-        with contextlib.closing(Progress()) as progress:
+        with contextlib.closing(Progress()) as progress, files.recording(evidence.files):
             _examine(request, evidence, progress)
     except (Refusal, SetupError, torch.OutOfMemoryError, MemoryError, torch.AcceleratorError) as e:
         refusal = _as_refusal(e, request)
@@ -99,6 +99,7 @@ def _judge(request: Request) -> Verdict:
     if torch.cuda.is_initialized():
         with contextlib.suppress(RuntimeError):
             torch.cuda.empty_cache()
+    evidence.files = request.other_files(evidence.files)
     return Verdict(
         command=request.command,
         reason=refusal.reason if refusal else "ok",

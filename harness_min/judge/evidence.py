@@ -20,6 +20,7 @@ class Evidence:
     kernel_table: list[KernelRow] = field(default_factory=list)
     custom_share: float | None = None
     log: str = ""
+    files: dict[str, str] = field(default_factory=dict)
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import importlib
 import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Concatenate
 
-from harness_min import languages
+from harness_min import credentials, languages
 from harness_min.isolation import children, worker
 from harness_min.isolation.channel import Idle
 from harness_min.isolation.nursery import Nursery
@@ -32,9 +33,9 @@ def warm(gpu: bool) -> Nursery:
     A CPU worker sees no GPU, hence two. Calling this before importing torch lets the two imports
     overlap.
     """
-    environment = {
-        name: value for name, value in children.environment().items() if name not in _VOLATILE
-    }
+    # The server starts without the user's keys, since a fork can read all that it ever held.
+    inherited = credentials.withheld(children.environment())
+    environment = {name: value for name, value in inherited.items() if name not in _VOLATILE}
     if not gpu:
         environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
     server = _servers.get(gpu)
@@ -115,8 +116,7 @@ def _as_refusals(timeout: float) -> Iterator[None]:
 @functools.cache
 def _preload(gpu: bool) -> None:
     languages.warm_up(gpu)
-    import harness_min.judge.worker.faults
-    import harness_min.judge.worker.runner  # noqa: F401
+    importlib.import_module("harness_min.judge.sides")  # and with it all that a worker runs
 
 
 def _prepare(create: Callable[[], Service], source: "Script", device: "torch.device") -> Service:

@@ -54,6 +54,17 @@ class Request:
         except ValueError as error:
             raise Refusal("usage", str(error)) from None
 
+    def other_files(self, digests: dict[str, str]) -> dict[str, str]:
+        """Leave out the files that were named, and those that are gone again, as drafts are."""
+        given = [self.problem, self.candidate, *self.against]
+        paths = [each.path if isinstance(each, Script) else each for each in given]
+        named = {os.path.realpath(path) for path in paths if isinstance(path, str | os.PathLike)}
+        return {
+            path: digest
+            for path, digest in sorted(digests.items())
+            if os.path.isfile(path) and os.path.realpath(path) not in named
+        }
+
     def repeat(self) -> str:
         """Say how to ask for the same again."""
         if not self.isolated:

@@ -19,7 +19,7 @@ from harness_min.backends import devices
 from harness_min.backends.tensors import put_together, tensors_in, views_in
 from harness_min.isolation.buffers import Buffer, Parcel
 from harness_min.isolation.worker import Arguments, Result
-from harness_min.judge import pool
+from harness_min.judge import files, pool
 from harness_min.judge.compare import Expected
 from harness_min.judge.evidence import Evidence
 from harness_min.judge.inputs import Draw
@@ -154,6 +154,7 @@ class Sides:
         self.problem, self.progress, self._device = problem, progress, device
         self.inbox, self.outbox = Buffer(device, folder), Buffer(device, folder)
         self.all: list[Side] = []
+        self._journal = folder / "files.jsonl"  # of what the candidate's worker reads
 
     @property
     def candidate(self) -> Side:
@@ -193,6 +194,8 @@ class Sides:
                 # A reference in a worker would not be timed as a candidate in this process is.
                 if callable(source) or (role == "reference" and not request.isolated):
                     return _InProcess(runner(), device)
+                if role == "candidate":
+                    runner = functools.partial(_recorded, runner, sides._journal, source.path)
                 return pool.Worker(runner, source, device, request.timeout, progress, folder)
 
             for name, role, source in sources:
@@ -216,8 +219,15 @@ class Sides:
             for side in self.all:
                 cleanup.callback(side.host.dismiss)
             evidence.log = self.candidate.host.log() if self.all else ""
+            evidence.files |= files.recorded_in(self._journal)
             if warning := self.inbox.warning or self.outbox.warning:
                 evidence.warn(warning)
+
+
+def _recorded(create: Callable[[], Runner], journal: Path, script: Path) -> Runner:
+    runner = create()
+    files.record_into(journal, script)
+    return runner
 
 
 @contextlib.contextmanager

@@ -161,6 +161,8 @@ class Verdict:
     repeat: str = ""
     seconds: float = 0.0
     culprit: Culprit | None = None
+    # What else the problem and the candidate imported or read -> the SHA-256 that it had then.
+    files: dict[str, str] = field(default_factory=dict)
     shrunk: dict[str, Any] = field(default_factory=dict)  # sizes before they were cut for a CPU
 
     @property

@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from harness_min import credentials
 from harness_min.backends.trace import short_name
 from harness_min.isolation import children
 
@@ -70,7 +71,7 @@ def collect(job: Mapping[str, Any], timeout: float) -> dict[str, dict[str, float
         ]
         command += ["--csv", "--page", "raw", "--print-units", "base", "--log-file", str(report)]
         command += children.command("harness_min.profile.target", str(order))
-        environment = children.environment(LC_ALL="C")
+        environment = credentials.withheld(children.environment(LC_ALL="C"))
         with log.open("wb") as output:
             process = psutil.Popen(command, env=environment, stdout=output, stderr=output)
         try:

@@ -1,5 +1,6 @@
 """Whatever a candidate does to its process, a verdict comes, and nothing is left running."""
 
+import hashlib
 import os
 import signal
 import subprocess
@@ -130,3 +131,37 @@ def test_kernel_inside_a_custom_operator_counts(relu, forward):
     """  # noqa: E501
     verdict = check(relu, forward("return torch.ops.mine.relu(x)", before))
     assert verdict.passed and verdict.kernels == ["k"], verdict
+
+
+def test_a_candidate_finds_no_key_in_its_own_process_or_its_ancestors(relu, forward, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "a-key-of-the-users")
+    before = """
+        import os, psutil
+        mine = psutil.Process()
+        family = [mine, *mine.parents()[:3]]  # its keeper, the server, and the server's keeper
+        print([os.environ.get("SOME_API_KEY"), *(p.environ().get("SOME_API_KEY") for p in family)])
+    """
+    verdict = check(relu, forward("return x.relu()", before), allow_library=True)
+    assert verdict.passed and verdict.log == str([None] * 5)
+
+
+@pytest.mark.parametrize("body", ["return x.relu()", "os._exit(1)"])
+def test_the_verdict_lists_what_both_files_imported_or_read(relu, forward, write, tmp_path, body):
+    read = {
+        "shapes.py": "",
+        "sizes.json": "[]",
+        "helper.py": "",
+        "k.cu": '#include "k.cuh"',
+        "k.cuh": "",
+    }
+    for name, text in (read | {"unused.py": ""}).items():
+        write(name, text)
+    beside = "import os, pathlib\nhere = pathlib.Path(__file__).parent\n"
+    uses = "import shapes\n(here / 'sizes.json').read_text()\n"
+    problem = write("p.py", beside + uses + relu.read_text())
+    uses = "import helper, csv\nopen(here / 'k.cu')\nopen(here / 'out', 'w'); open(here / 'out')"
+    verdict = check(problem, forward(body, beside + uses), allow_library=True)
+    digests = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in read.items()}
+    assert digests.items() <= verdict.relative_to(tmp_path).files.items()
+    names = {os.path.basename(file) for file in verdict.files}
+    assert not names & {"unused.py", "out", "csv.py", "p.py", "candidate.py"}

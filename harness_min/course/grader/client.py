@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from harness_min import credentials
 from harness_min.course.catalog import Exercise
 from harness_min.course.grader import process
 from harness_min.course.grader.result import Job, Result
@@ -67,7 +68,7 @@ class Grader:
             self._server = None
 
     def _environment(self) -> dict[str, str]:
-        inherited = children.environment()
+        inherited = credentials.withheld(children.environment())
         environment = {k: v for k, v in inherited.items() if not k.startswith("PYTEST_")} | {
             "PYTHONUNBUFFERED": "1",  # what an answer printed should outlive its crash
             "PYTHONIOENCODING": "utf-8:replace",
