@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from harness_min import languages
 from harness_min.backends import devices, stand_in
-from harness_min.backends.errors import SetupError
+from harness_min.backends.errors import SetupError, causes
+from harness_min.backends.tensors import tensors_in
 from harness_min.isolation import timeouts
 from harness_min.judge import capacity, pool, request
 from harness_min.judge.inputs import Draw
@@ -69,20 +71,17 @@ def _validate(problem: object, candidate: object, targets: list[str], timeout: f
 
 def _build(problem: Problem, candidate: Script, timeout: float, report: Builds) -> None:
     """First on tensors that have shapes and no data, so that the real size costs nothing."""
-    try:
-        report.builds = _ask(problem, candidate, "meta", report.targets, timeout)
-    except Refusal as refusal:
-        unindented = [line for line in str(refusal).splitlines() if not line.startswith(" ")]
-        if "meta" not in " ".join(unindented).lower():  # torch's word, outside the traceback
-            raise
+    builds = _ask(problem, candidate, "meta", report.targets, timeout)
+    if builds is None:
         problem = capacity.fit(problem, torch.device("cpu")).problem
         report.overrides, report.needed_values = problem.overrides, True
-        report.builds = _ask(problem, candidate, "cpu", report.targets, timeout)
+        builds = _ask(problem, candidate, "cpu", report.targets, timeout)
+    report.builds = builds or []
 
 
 def _ask(
     problem: Problem, candidate: Script, home: str, targets: list[str], timeout: float
-) -> list[KernelBuild]:
+) -> list[KernelBuild] | None:
     with contextlib.closing(Progress()) as progress:
         progress(f"Building for {', '.join(targets)}")
         worker = pool.Worker(_Builder, candidate, torch.device("cpu"), timeout, progress)
@@ -101,10 +100,36 @@ class _Builder:
         overrides: dict[str, Any],
         home: str,
         targets: list[str],
-    ) -> list[KernelBuild]:
+    ) -> list[KernelBuild] | None:
+        """Return None if the run stopped because its tensors have no values."""
         device, problem = torch.device(home), Problem(script, overrides)
         stand_in.install(device)
-        inputs = Draw("given", seed=0).inputs(problem, device)
-        with languages.record_builds(targets, home == "cpu") as recorder, torch.no_grad():
-            construct(candidate.model(), problem.init_inputs(0), 0, device)(*inputs)
+        witness = _WitnessToMissingValues()
+        try:
+            with witness, languages.record_builds(targets, home == "cpu") as recorder:
+                inputs = Draw("given", seed=0).inputs(problem, device)
+                model = construct(candidate.model(), problem.init_inputs(0), 0, device)
+                with torch.no_grad():
+                    model(*inputs)
+        except Exception as error:
+            if any(cause is witness.error for cause in causes(error)):
+                return None
+            raise
         return list(recorder.builds.values())
+
+
+class _WitnessToMissingValues(TorchFunctionMode):
+    """Keeps the last error that torch raised on a tensor without data, as `.item()` does.
+
+    It may be a plain mistake too. That one shows again on real tensors.
+    """
+
+    error: Exception | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        try:
+            return func(*args, **kwargs or {})
+        except Exception as error:
+            if any(x.is_meta for x in tensors_in([args, kwargs])):
+                self.error = error
+            raise

@@ -114,6 +114,18 @@ def test_a_kernel_may_build_for_one_target_and_not_another(triton_add):
     assert "fp8e4nv" in report.builds[0].error and not report.builds[1].error
 
 
+def test_an_error_that_only_mentions_meta_is_no_call_for_values(triton_add):
+    report = build("add", triton_add(after="raise KeyError('meta')"), targets=["sm_90"])
+    assert report.reason == "exception" and not report.needed_values
+
+
+def test_a_launch_through_the_result_of_warmup_is_built(triton_add):
+    again = "add.warmup(x, y, out, len(x), 64, grid=(1,))[(1, 1, 1)](x, y, out, len(x), 64)"
+    report = build("add", triton_add(after=again), targets=["sm_90"])
+    assert report.status == "pass" and not report.needed_values, report
+    assert "BLOCK=64" in report.builds[1].launch
+
+
 def test_gluon_builds_and_its_host_code_is_told_of_the_target(write):
     text = (Path(__file__).parents[1] / "languages" / "gluon_add.py").read_text()
     asks = "        assert torch.cuda.get_device_capability() == (10, 0)\n        return out"

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 from unittest import mock
@@ -21,8 +21,12 @@ def recording(recorder: Recorder) -> Iterator[None]:
         yield
         return
     from harness_min.backends.interpreter.driver import DRIVER
+    from harness_min.backends.interpreter.kernel import InterpretedKernel
 
+    # A launch through the result of warmup() was built by then, and has no values to run on.
+    unrun = mock.patch.object(InterpretedKernel, "_run_grid")
     with (
+        nullcontext() if recorder.execute else unrun,
         DRIVER.aimed_at(recorder.host_target),
         intercept("JITFunction", functools.partial(_launch, recorder)),
         intercept("Autotuner", functools.partial(_autotuned_launch, recorder)),
