@@ -8,6 +8,7 @@ import ast
 import copy
 import functools
 import inspect
+import itertools
 import linecache
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ from triton.runtime.interpreter import TensorHandle
 from triton.runtime.jit import mangle_type
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from harness_min.backends.errors import KernelFault, Unsupported
+from harness_min.backends.errors import KernelFault, LaunchError, Unsupported
 from harness_min.backends.interpreter.builder import Builder, Divergent
 from harness_min.backends.interpreter.numbers import from_real
 from harness_min.backends.interpreter.races import Races
@@ -40,9 +41,14 @@ class GridRun:
         self.semantic = Semantic(self.builder)
         self.frames: list[Frame] = []
         self._src, self._scopes = src, dict[int, dict[str, Any]]()
+        names = src.fn.arg_names
+        # A compiled kernel's launch may leave out the constants at the end, as FlagGems's do.
+        left_out = range(len(values), len(names))
+        if len(values) > len(names) or any((i,) not in src.constants for i in left_out):
+            raise LaunchError(f"{src.name} takes {len(names)} arguments, and got {len(values)}.")
         self._arguments = {
             name: self._argument(name, (position,), src.signature[name], value)
-            for position, (name, value) in enumerate(zip(src.fn.arg_names, values, strict=True))
+            for position, (name, value) in enumerate(itertools.zip_longest(names, values))
         }
         self.builder.in_kernel = True
         if math.prod(grid) > 1:
@@ -74,7 +80,7 @@ class GridRun:
 
     def _argument(self, name: str, path: tuple[int, ...], kind: Any, value: Any) -> Any:
         if path in self._src.constants:
-            return _as_value(value)
+            return _as_value(self._src.constants[path])  # built in, whatever a later launch passes
         if isinstance(kind, tuple):
             items = zip(kind, value, strict=True)
             parts = [self._argument(f"{name}[{i}]", (*path, i), *x) for i, x in enumerate(items)]

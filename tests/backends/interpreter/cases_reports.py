@@ -15,7 +15,7 @@ from scenarios import raises
 from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from harness_min import KernelFault, Unsupported
+from harness_min import KernelFault, LaunchError, Unsupported
 from harness_min.backends.interpreter import known_answers, numbers
 
 
@@ -49,6 +49,16 @@ def case_a_stray_store_changes_nothing_even_in_a_neighbouring_argument():
     with raises(KernelFault, r"store at out_ptr\[6\] to \[7\]"):
         copy[(1,)](x, out, 0, BLOCK=8)
     assert both.tolist() == list(range(16))
+
+
+def case_a_compiled_kernel_keeps_its_constants():
+    x = torch.arange(1.0, 17.0)
+    built = copy.warmup(x, x, 0, BLOCK=4, grid=(1,))
+    for constants in ([], [8]):
+        built[(1, 1, 1)](x, out := torch.zeros(16), 0, *constants)
+        assert out.count_nonzero() == 4
+    with raises(LaunchError, "takes 4 arguments, and got 2"):
+        built[(1, 1, 1)](x, out)
 
 
 def case_the_bounds_are_the_storage_of_a_view():
