@@ -1,13 +1,16 @@
-"""Put on another device what code asks to have on "cuda", where there is no GPU."""
+"""Put on another device what code asks to have on "cuda", where no GPU is in use."""
 
+import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import ModuleType
 from typing import Any
 from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from harness_min.backends.tensors import tensors_in
 
 _Generator = torch.Generator
 
@@ -68,11 +71,11 @@ def without_gpu() -> Iterator[None]:
 
 
 def load_problem(source: bytes, run: Callable[[], ModuleType]) -> ModuleType:
-    """Run a problem's file such that it, and what it defines, may name a GPU that is not there."""
+    """Run a problem's file such that "cuda", wherever it says so, means the device in use."""
     # A mode slows every call, and keeps torch off its fast paths, so most problems go without.
-    if b"cuda" not in source or torch.cuda.is_available():
+    if b"cuda" not in source:
         return run()
-    with without_gpu():
+    with nullcontext() if torch.cuda.is_available() else without_gpu():
         module = run()
     model = getattr(module, "Model", None)
     places: list[tuple[Any, str]] = [(module, "get_inputs"), (module, "get_init_inputs")]
@@ -80,8 +83,22 @@ def load_problem(source: bytes, run: Callable[[], ModuleType]) -> ModuleType:
         places += [(model, "__init__"), (model, "forward")]
     for owner, name in places:
         if callable(function := getattr(owner, name, None)):
-            setattr(owner, name, without_gpu()(function))
+            setattr(owner, name, _on_device_in_use(function))
     return module
+
+
+def _on_device_in_use(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The judge makes its device the default one, or else passes tensors that are on it."""
+
+    @functools.wraps(function)
+    def placed(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return function(*args, **kwargs)
+        devices = [x.device for x in tensors_in(args)] or [torch.get_default_device()]
+        with nullcontext() if devices[0].type == "cuda" else without_gpu():
+            return function(*args, **kwargs)
+
+    return placed
 
 
 def _no_op() -> Callable[..., None]:

@@ -74,7 +74,7 @@ def test_a_language_that_needs_a_gpu_is_unknown_but_a_typo_fails(tmp_path, line,
 NAMES_CUDA = """
 import torch
 n = 64
-scale = torch.tensor(2.0, device="cuda")
+scale = torch.tensor(2.0, device="cuda").item()
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -90,10 +90,13 @@ def get_init_inputs():
 """
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("bias", "reason"), [(1, "ok"), (0, "wrong_values")])
-def test_a_problem_may_name_cuda_on_any_machine(tmp_path, bias, reason):
+def test_a_problem_may_name_cuda_on_any_machine(tmp_path, bias, reason, device):
     (problem := tmp_path / "model.py").write_text(NAMES_CUDA)
-    verdict = harness_min.check(problem, lambda x, y: 2 * x + y + bias, allow_library=True)
+    verdict = harness_min.check(
+        problem, lambda x, y: 2 * x + y + bias, allow_library=True, device=device
+    )
     assert verdict.reason == reason, verdict
     assert torch.Generator.__name__ == "Generator"
 
