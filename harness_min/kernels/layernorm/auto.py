@@ -1,0 +1,17 @@
+"""LayerNorm at any shape. On an NVIDIA GPU, shared/rows.py sizes a team of threads to the row."""
+
+import torch
+
+from harness_min.kernels.layernorm.triton_2_registers import EPS, layernorm
+from harness_min.kernels.shared import rows
+
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, eps: float = EPS) -> None:
+        super().__init__()
+        self.eps = eps
+
+    def forward(self, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return rows.normalise(
+            "layernorm", layernorm, x, [weight.contiguous(), bias.contiguous()], self.eps
+        )

@@ -1,0 +1,16 @@
+"""What the host side of a memory-bound kernel needs to know about its tensors and its GPU."""
+
+import torch
+
+WARP = 64 if torch.version.hip else 32  # threads; an AMD wavefront has twice NVIDIA's
+
+
+def as_rows(x: torch.Tensor) -> torch.Tensor:
+    """Return a matrix whose rows are each contiguous: a view, where there is one."""
+    x = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    return x if x.stride(1) == 1 else x.contiguous()
+
+
+def multiprocessors(x: torch.Tensor) -> int:
+    """Count the SMs of x's GPU. Off a GPU, a few: enough to share the work out."""
+    return int(torch.cuda.get_device_properties(x.device).multi_processor_count) if x.is_cuda else 2
