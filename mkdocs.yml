@@ -1,12 +1,12 @@
-# `mkdocs build` and `mkdocs serve` give both languages: this file builds the English site, and the
-# hook then builds mkdocs.zh.yml into zh/. The hook also writes the navigation from the files it finds.
+# `mkdocs build` and `mkdocs serve` give both languages. The hook first runs docs/theme/pages, which
+# writes the pages and the navigation, and after this English build it builds mkdocs.zh.yml into zh/.
 site_name: Kernel Agent Lab
 site_description: A hands-on course on getting coding agents to write correct, fast GPU kernels.
 site_url: !ENV [SITE_URL, ""]
 copyright: Kernel Agent Lab is under the MIT licence. Its kernels are model-written.
 docs_dir: docs/en
 strict: true
-hooks: [docs/theme/hooks/main.py]
+hooks: [docs/theme/hook.py]
 
 validation:
   absolute_links: warn
@@ -27,6 +27,7 @@ theme:
     - content.tooltips
     - navigation.footer
     - navigation.indexes
+    - navigation.prune
     - navigation.sections
     - navigation.tabs
     - search.highlight
@@ -36,29 +37,29 @@ theme:
       scheme: default
       primary: custom
       accent: custom
-      toggle: {icon: material/weather-night, name: Switch to dark}
+      toggle: {icon: material/weather-night, name: Switch to the dark theme}
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
       primary: custom
       accent: custom
-      toggle: {icon: material/white-balance-sunny, name: Switch to light}
+      toggle: {icon: material/white-balance-sunny, name: Switch to the light theme}
 
 extra:
   alternate: true  # shows partials/alternate.html; a list would make the theme fetch sitemaps
   generator: false
-extra_css: [assets/theme.css, assets/notebook.css, assets/landing.css]
+extra_css: [assets/theme.css, assets/notebook.css, assets/landing.css, assets/widgets.css]
 
 markdown_extensions:
   - admonition
   - attr_list
   - def_list
   - footnotes
-  - md_in_html
   - tables
   - pymdownx.arithmatex: {generic: true}
+  - pymdownx.blocks.details
+  - pymdownx.blocks.html
   - pymdownx.details
-  - pymdownx.highlight:
-      extend_pygments_lang: [{name: python, lang: python-with-cuda}]
+  - pymdownx.highlight
   - pymdownx.superfences
   - pymdownx.tabbed: {alternate_style: true}
   - toc:
@@ -67,11 +68,5 @@ markdown_extensions:
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # keeps Chinese
 
 plugins:
-  search:
+  search:  # it writes the index, and overrides/assets/search.js searches that
     separator: '[\s\u200b\u3000\-,:;!?=\[\]()<>{}"`/、。，．？！；：（）“”]+|\.(?!\d)|&[lg]t;'
-  mkdocs-jupyter:
-    include: ["*.ipynb"]
-    markdown_cell_processor: mkdocs
-    custom_template: docs/theme/notebook.md.j2
-    mathjax_version: 2  # with this template that means no MathJax; KaTeX does the work
-    cache: false

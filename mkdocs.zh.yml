@@ -6,3 +6,14 @@ docs_dir: docs/zh
 site_dir: site/zh
 theme:
   language: zh
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      primary: custom
+      accent: custom
+      toggle: {icon: material/weather-night, name: 切换到深色主题}
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      primary: custom
+      accent: custom
+      toggle: {icon: material/white-balance-sunny, name: 切换到浅色主题}

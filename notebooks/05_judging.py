@@ -298,6 +298,10 @@ assert at_4096["positive"]["fp16"] < 2**-14
 # On the right, the gap closes. A sum of positive terms grows like $k$, while the errors in its inputs still add up like $\sqrt{k}$, so the shortcut's relative error *shrinks* until it is lost in honest rounding. No tolerance can separate curves that touch. Keep that in mind for the next section.
 #
 # For 16-bit outputs the reasoning is shorter. A good kernel accumulates in fp32 and rounds once at the end, so the error is about $u$ of the output's type. We allow $4u$.
+#
+# Now set the two fp32 rules side by side. A kernel passes when its dotted line stays under a rule's line everywhere. The errors are the estimates above, not measurements. With small outputs, `allclose` lets even zeros through. Choose the honest kernel and raise $s$, and it refuses that. The judge's line never moves.
+#
+# {{ widget("tolerance", atol=1e-4, rtol=1e-4, t=2 ** -14) }}
 
 # %% [markdown] tags=["zh"]
 # 先看左图。$k = 4096$ 时，我们预测的是 $4 \times 10^{-6}$ 和 $5 \times 10^{-4}$，64 次里最差的一次分别是 ${{ (dot.signed.fp32 * 1e6) | f(".1f") }} \times 10^{-6}$ 和 ${{ (dot.signed.fp16 * 1e3) | f(".1f") }} \times 10^{-3}$。相差不到三倍，这类估算能保证的也就是这个程度；虚线从两条曲线中间穿过，离哪边都不近。
@@ -305,6 +309,10 @@ assert at_4096["positive"]["fp16"] < 2**-14
 # 到了右图，两条曲线之间的差距消失了。正数之和按 $k$ 增长，而输入带来的误差仍然只按 $\sqrt{k}$ 累积，于是降精度造成的相对误差反而*越来越小*，最后淹没在正常的舍入误差里。两条曲线贴在一起，什么容差都分不开。记住这一点，下一节会用到。
 #
 # 输出是 16 位类型时，道理更简单。好的 kernel 用 fp32 累加，最后只舍入一次，所以误差大约就是输出类型的 $u$。我们放宽到 $4u$。
+#
+# 现在把 fp32 的两种规则放在一起比较。kernel 的虚线处处低于某条规则的实线，就算通过。图中的误差是上面的估算值，并非实测。输出很小时，`allclose` 连全零都会放行；换成正常的 kernel 再把 $s$ 调大，它又会误拒。评测器的那条线则始终不动。
+#
+# {{ widget("tolerance", atol=1e-4, rtol=1e-4, t=2 ** -14) }}
 
 # %%
 from harness_min.judge.compare import TOLERANCES

@@ -179,6 +179,10 @@ assert steps_ms > 2.5 * softmax[0]["ms"]
 # $$\text{total}' = \text{total} \cdot e^{m - m'} + \sum_{i \in \text{block}} e^{x_i - m'}$$
 #
 # {{ figure("online_softmax", "Only two numbers pass from block to block. The second block raises the peak by 2, so the old total shrinks by a factor of e².") }}
+#
+# Step through it yourself. Then leave out the rescaling, and find the one row on which that bug does not show.
+#
+# {{ widget("online_softmax") }}
 
 # %% [markdown] tags=["zh"]
 # 按行处理的 kernel 耗时相当于 {{ softmax[0].trips | f(".2f") }} 趟，速度是五步写法的 {{ (steps_ms / softmax[0].ms) | f(".1f") }} 倍。第二级下面就会讲到，在这个行长下它做的事完全一样。
@@ -194,6 +198,10 @@ assert steps_ms > 2.5 * softmax[0]["ms"]
 # $$\text{total}' = \text{total} \cdot e^{m - m'} + \sum_{i \in \text{block}} e^{x_i - m'}$$
 #
 # {{ figure("online_softmax", "块与块之间只传递两个数。第二块把 peak 抬高了 2，旧的 total 于是缩小为原来的 1/e²。") }}
+#
+# 自己一步步走一遍。然后去掉重新缩放，找出哪一行数据暴露不了这个错误。
+#
+# {{ widget("online_softmax") }}
 
 # %%
 blocks = [[1, 3], [5, 2], [4, 0]]

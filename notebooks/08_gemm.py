@@ -387,6 +387,10 @@ part("gemm/cuda_2_warp_tiles.py", "void multiply(", "\n}")
 # %% [markdown] tags=["en"]
 # WMMA hides which lane holds which element, so results must leave by way of shared memory. Rung 3 uses the instructions beneath it, `ldmatrix` to read fragments and `mma.sync` to multiply, and stores from registers. Its main loop does the same work, so we predict no gain.
 #
+# Here is what WMMA hid. Each cell shows the lane that holds it. In C a lane has two neighbours from each of two rows, which is why rung 3 stores its results in pairs.
+#
+# {{ widget("fragments") }}
+#
 # ### A ring of stages
 #
 # A step now takes about as long as the wait for its data. Rung 4 uses `cp.async`, which copies from global to shared memory in the background, without passing through registers. That makes it cheap to ask several steps ahead. The buffers are called **stages**, and the arrangement a **pipeline**.
@@ -395,6 +399,10 @@ part("gemm/cuda_2_warp_tiles.py", "void multiply(", "\n}")
 
 # %% [markdown] tags=["zh"]
 # WMMA 不告诉你哪个 lane 持有哪个元素，所以结果得绕道共享内存才能写出。第 3 级直接使用底层指令：`ldmatrix` 读 fragment，`mma.sync` 做乘法，结果从寄存器直接写回。主循环的工作量没变，所以我们预测没有收益。
+#
+# 下图就是 WMMA 藏起来的东西：每个格子里的数字，是持有该元素的 lane。在 C 里，一个 lane 在两行中各持有两个相邻元素，所以第 3 级成对地写出结果。
+#
+# {{ widget("fragments") }}
 #
 # ### 环形的多级缓冲
 #
@@ -412,6 +420,10 @@ part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
 #
 # {{ figure("gemm_swizzle", "Eight rows of 128 bytes, with each chunk's number. Reading chunk 2 of every row, or any one whole row, now touches every bank once.") }}
 #
+# Try the three layouts on both kinds of read. Two chunks in one column of the picture share their banks, and must take turns. Padding and the swizzle both cure that, but only the swizzle takes no more room.
+#
+# {{ widget("swizzle") }}
+#
 # Rung 6 changes which block takes which tile. We predict nothing from it here, and shall see later where it pays.
 #
 # ### Predict, then measure
@@ -424,6 +436,10 @@ part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
 # `ldmatrix` 从八行里各读一个 16 字节的小段，这又是第 6 章那种沿列访问。前几级的对策是给每行加填充。可填充既占地方，又只是把冲突挪了个位置：往 A 那些 80 字节的行里*拷贝*，原本一趟的事现在要两趟。**Swizzle** 不改变行长，而是把第 $r$ 行的第 $c$ 段存到第 $c \oplus (r \bmod 8)$ 个位置，$\oplus$ 表示异或。第 5 级用省下的空间，把每一步的深度加倍。
 #
 # {{ figure("gemm_swizzle", "八行，每行 128 字节，格子里是小段的编号。现在无论是读各行的第 2 段，还是读某一整行，每个 bank 都恰好访问一次。") }}
+#
+# 用两种读法分别试试这三种布局。图中落在同一列的两小段共用 bank，只能先后读取。填充和 swizzle 都能消除冲突，但只有 swizzle 不多占空间。
+#
+# {{ widget("swizzle") }}
 #
 # 第 6 级改的是线程块与分块的对应关系。我们预测它在这里没有收益，至于它在哪里有用，稍后再看。
 #
@@ -492,9 +508,17 @@ if tensor_cores:
 part("gemm/cuda_9_specialised.py", "if (threadIdx.x == 256)", "n, sum);\n  }")
 
 # %% [markdown] tags=["en"]
+# Play both sides, in any order. The fetcher can run a whole ring ahead, and no further. A barrier is used again on every round, so it keeps one bit, its *phase*, which flips each time that it completes; that is what `wait(step / STAGES)` looks at. Then take away the fetcher's wait, and see how many steps a test needs before it can notice.
+#
+# {{ widget("barrier_ring") }}
+#
 # Once the main loop is as fast as it can be, what counts is the time outside it. One block fills an SM, so the tensor cores idle while it waits for its first pieces, and again in the **epilogue**, where it stores its results. Rungs 8 to 11 store 16 bytes to a row, half a sector, so we charge them for C twice. We borrow the main loop's rate from cuBLAS, so here it is only the gains that we predict.
 
 # %% [markdown] tags=["zh"]
+# 你来同时扮演两方，顺序随意。取数的一方最多领先一整圈，再多就得等。屏障每转一圈都要重复使用，所以它记着一个比特，叫*相位*（phase），每完成一次就翻转一次；`wait(step / STAGES)` 看的就是它。再去掉取数方的等待，看看测试至少要走多少步才可能发现问题。
+#
+# {{ widget("barrier_ring") }}
+#
 # 主循环快到头之后，要紧的就是循环之外的时间。一个线程块独占一个 SM，它等第一批数据时 Tensor Core 闲着，到了写回结果的**尾声**（epilogue）阶段又闲着。第 8 到 11 级每行一次只写 16 字节，即半个扇区，所以 C 的字节数按两倍计。主循环的速度直接借用 cuBLAS 的，因此这里预测的只是各级之间的收益。
 
 # %%
@@ -562,12 +586,28 @@ if chip["capability"] == 90 and (busy := lab.measure("busy", counters)):
 part("gemm/triton_1_tiled.py", "tiles_n = ", "tl.store(")
 
 # %% [markdown] tags=["en"]
+# A program reaches its tiles through grids of addresses. A column of row numbers times one stride, plus a row of column numbers times the other, broadcasts to an offset for every element. Move this small tile to the matrix's edge to see what the mask is for, and change the strides to see that a transposed view needs no other code.
+#
+# {{ widget("pointer_grid") }}
+#
 # The tile is 128 × 256 × 64, with four stages. That is no accident: its accumulators take half of the SM's registers, and its stages 192 KiB of the 227 that a block may have. `triton.autotune` falls back on a smaller tile where that does not fit.
+#
+# Try to do better. The figure counts what a block takes of a Hopper SM, allowing a thread 40 registers besides its accumulators. A larger tile makes more of each byte, and a smaller one lets several blocks cover for each other.
+#
+# {{ widget("occupancy") }}
 #
 # Rung 2 reorders the tiles. Rung 3 replaces pointers and masks with **tensor descriptors**, which use TMA, and rung 4 is persistent. We predict as before, except that Triton stores whole sectors.
 
 # %% [markdown] tags=["zh"]
+# program 通过一张地址网格访问自己的分块：一列行号乘以行步长，加上一行列号乘以列步长，广播之后每个元素就都有了偏移量。把下面的小分块移到矩阵边缘，看看掩码挡住了什么；再换一组步长，可以看到转置视图不需要另写代码。
+#
+# {{ widget("pointer_grid") }}
+#
 # 分块取 128 × 256 × 64，四级流水线。这不是随手选的：累加器正好占去 SM 一半的寄存器；一个线程块最多可用 227 KiB 共享内存，四级缓冲占了 192 KiB。在放不下的 GPU 上，`triton.autotune` 会改用小一些的分块。
+#
+# 试试能不能选得更好。下图计算一个线程块要占用 Hopper SM 的多少资源，其中假定每个线程除累加器外还需要 40 个寄存器。分块越大，每个字节的利用率越高；分块越小，越能让几个线程块互相掩盖等待。
+#
+# {{ widget("occupancy") }}
 #
 # 第 2 级调整分块的顺序。第 3 级用**张量描述符**取代指针和掩码，背后就是 TMA。第 4 级是持久化的。预测方法同前，只是 Triton 写回的是完整的扇区。
 

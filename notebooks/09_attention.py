@@ -187,6 +187,10 @@ excerpt("flash_attention/triton_2_skip_tiles.py", "clear = first", "tl.store")
 #
 # {{ figure("attention_overlap", "An idealised SM. With one program, each kind of unit waits for the other. With two, one program multiplies during the other's softmax.") }}
 #
+# The same idealised SM runs below with the table's cycles: 1,024 for each product, and 1,664 for everything between them. Add the second program. Then lengthen the softmax until it, and not the tensor cores, sets the pace.
+#
+# {{ widget("attention_timeline", product=1024, softmax=1664) }}
+#
 # For the same reason the two loops become one again, with a branch for the mask. Triton loads a loop's tiles a few steps ahead, and a second loop would have to wait for its first loads afresh.
 
 # %% [markdown] tags=["zh"]
@@ -209,6 +213,10 @@ excerpt("flash_attention/triton_2_skip_tiles.py", "clear = first", "tl.store")
 # 第三级的分块占满了 SM 的共享内存，一个 program 独占一个 SM。第四级把分块缩小到 64 × 64，一个 SM 就能放下两个。其中一个等待头几次加载、或者写回结果的时候，另一个也能顶上。
 #
 # {{ figure("attention_overlap", "理想化的 SM。只有一个 program 时，两类单元互相等待；有两个时，一个做 softmax，另一个就做矩阵乘法。") }}
+#
+# 下面让这个理想化的 SM 按表中的周期数运行：每次矩阵乘法 1,024 个周期，两次之间的工作共 1,664 个。先加入第二个 program，再逐渐加长 softmax，直到决定节奏的不再是 Tensor Core，而是它。
+#
+# {{ widget("attention_timeline", product=1024, softmax=1664) }}
 #
 # 出于同样的考虑，两个循环又合成了一个，掩码改由分支控制。Triton 会提前几步加载循环要用的分块，另起一个循环，就得把头几次加载重新等一遍。
 

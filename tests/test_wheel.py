@@ -6,14 +6,17 @@ import json
 import os
 import site
 import subprocess
-import sys
 import sysconfig
 import venv
 import zipfile
 from pathlib import Path
 
+import nbformat
 import pytest
 
+from docs.theme.pages import chapters
+from docs.theme.pages.context import Context
+from docs.theme.pages.course import Course
 from tests.compatibility.shown import imports
 
 ROOT = Path(__file__).parents[1]
@@ -99,8 +102,8 @@ def test_a_workspace_and_the_skills_work_once_installed(home):
 
 
 def test_a_notebook_from_the_site_runs_once_installed(home):
-    pytest.importorskip("mkdocs_jupyter", reason="building the site needs Python 3.12")
-    run(sys.executable, "-m", "mkdocs", "build", "--no-strict", "-d", home / "site", cwd=ROOT)
-    download = home / "site/chapters/01_start/01_start.ipynb"
+    course = Course(context := Context(ROOT, "en", ""))
+    download = home / "01_start.ipynb"
+    nbformat.write(chapters.download(context, course, course.chapters["01_start"]), download)
     package = run(home / "env/bin/python", "-c", RUN_NOTEBOOK, download, cwd=home).strip()
     assert Path(package).is_relative_to(home / "env")

@@ -1,4 +1,4 @@
-# The site's own wording. {names} are filled in by the hooks.
+# The site's own wording. {names} are filled in by the code in pages/.
 home: {en: Home, zh: 首页}
 course: {en: Course, zh: 课程}
 exercises: {en: Exercises, zh: 练习}
@@ -6,8 +6,6 @@ guide: {en: Guide, zh: 手册}
 appendices: {en: Appendices, zh: 附录}
 chapter: {en: "Chapter {number}", zh: "第 {number} 章"}
 comma: {en: ", ", zh: 、}
-leave_default: {en: Switch to the dark theme, zh: 切换到深色主题}
-leave_slate: {en: Switch to the light theme, zh: 切换到浅色主题}
 
 download: {en: Download the notebook, zh: 下载 notebook}
 recorded_on:
@@ -57,6 +55,7 @@ glossary_columns:
 option_columns:
   en: [Argument, Meaning, Default]
   zh: [参数, 含义, 默认值]
+required: {en: required, zh: 必填}
 constants: {en: "Constants: {names}.", zh: "常量：{names}。"}
 step:
   en: "**Read** {chapters}<br>**Solve** {exercises} ({minutes}\u00a0min)"
@@ -73,7 +72,7 @@ needs_gpu: {en: GPU, zh: GPU}
 runs_on: {en: "Runs on: {needs}", zh: "环境：{needs}"}
 exercises_intro:
   en: |-
-    Each exercise is one short file to complete, graded on your own machine. This command copies the starters into `answers/`, shows your progress and names the next step:
+    Each exercise is one short file to complete, graded on your own machine. [Install the project](../guide/install.md) first. Then this command copies the starters into `answers/`, shows your progress and names the next step:
 
     ```sh
     pytest exercises{lang}
@@ -81,7 +80,7 @@ exercises_intro:
 
     Levels run from L1, checking one concept, to L4, putting several together.
   zh: |-
-    每道练习都是补全一个短文件，在你自己的机器上评分。下面这条命令会把起始代码复制到 `answers/`，显示进度，并告诉你下一步做什么：
+    每道练习都是补全一个短文件，在你自己的机器上评分。请先[安装项目](../guide/install.md)。下面这条命令会把起始代码复制到 `answers/`，显示进度，并告诉你下一步做什么：
 
     ```sh
     pytest exercises{lang}
@@ -109,6 +108,9 @@ speed:
 speed_copy: {en: that GPU's copy bandwidth, zh: 这块 GPU 的拷贝带宽}
 speed_reference: {en: PyTorch's speed, zh: PyTorch 的速度}
 starter: {en: Starter, zh: 起始代码}
+install_first:
+  en: "You need a checkout with the project [installed](../guide/install.md): run `make setup` once, then `source .venv/bin/activate` in each new terminal."
+  zh: 先在项目目录里完成[安装](../guide/install.md)：运行一次 `make setup`，之后每开一个新终端都执行 `source .venv/bin/activate`。
 how_to_answer:
   en: The first run of this command copies the starter to `{answer}`. Edit that copy, and run the command again to have it graded.
   zh: 第一次运行下面的命令，起始代码会被复制到 `{answer}`。修改这份副本，再运行一次即可评分。
@@ -121,6 +123,34 @@ hint: {en: "Hint {number}", zh: "提示 {number}"}
 solution: {en: Solution, zh: 答案}
 show_solution: {en: Show the solution and why it works, zh: 查看答案和讲解}
 
+kernels: {en: Kernels, zh: kernel 库}
+operators: {en: Operators, zh: 算子}
+kernels_intro:
+  en: >-
+    The library that the chapters teach from. Each operator has a problem file and a ladder of
+    kernels, in which every rung adds one idea to the rung below. All are model-written.
+    [The results page](../guide/results.md) has their measured speeds.
+  zh: 各章讲解所用的 kernel 都在这里。每个算子有一个题目文件和一组逐步优化的版本，每个版本只比前一个多一个想法。它们都由模型编写，实测速度见[实测结果](../guide/results.md)。
+kernels_shared:
+  en: Code that the kernels of several operators share.
+  zh: 多个算子的 kernel 共用的代码。
+operator_columns: {en: [Operator, What it computes, Files], zh: [算子, 计算内容, 文件数]}
+kernel_columns: {en: [File, Its idea], zh: [文件, 思路]}
+rung: {en: "{ladder} rung {number} of {count}", zh: "{ladder} 第 {number} 版，共 {count} 版"}
+rung_below: {en: ← The rung below, zh: ← 上一版}
+rung_above: {en: The rung above →, zh: 下一版 →}
+entry_point:
+  en: This is the operator's entry point, the one to use in real work.
+  zh: 这是该算子的入口，实际使用时请选它。
+try_kernel:
+  en: "With the project [installed](../../guide/install.md), this checks it, and on a GPU also times it:"
+  zh: "[安装](../../guide/install.md)之后，用下面的命令检查它是否正确；有 GPU 时还会计时："
+kernel_uses: {en: "It uses {files}.", zh: "它用到了 {files}。"}
+kernel_change: {en: The change from the rung below, zh: 相对上一版的改动}
+kernel_rewritten: {en: Most of the file is new. Show the change anyway, zh: 文件大部分是重写的，展开可查看差异}
+kernel_source: {en: The source, zh: 源码}
+in_library: {en: "In the library: {links}", zh: "kernel 库：{links}"}
+
 bar_reference: {en: PyTorch eager, zh: PyTorch eager}
 bar_compiled: {en: torch.compile, zh: torch.compile}
 bar_candidate: {en: This kernel, zh: 这个 kernel}
@@ -129,7 +159,13 @@ bar_roof: {en: A plain copy, zh: 单纯的拷贝}
 replay_guess: {en: "**Prediction:** {guess}", zh: "**预测：**{guess}"}
 replay_result: {en: The result, zh: 结果}
 replay_timed:
-  en: "{ms:.3f} ms, a gain of {gain:+.1%}, and {speedup:.2f} times the reference's speed."
-  zh: "{ms:.3f} ms，收益 {gain:+.1%}，速度是参考实现的 {speedup:.2f} 倍。"
+  en: "{ms:.3f} ms, which is {speedup:.2f} times the reference's speed."
+  zh: "{ms:.3f} ms，速度是参考实现的 {speedup:.2f} 倍。"
+replay_gain:
+  en: " The gain over step {best}, the best so far, is {gain:+.2%}. The noise is {noise:.2%}."
+  zh: "相对当前最佳（第 {best} 步）的收益是 {gain:+.2%}，噪声为 {noise:.2%}。"
+replay_first:
+  en: " There is no earlier kernel to beat, so it has no gain."
+  zh: 此前还没有可以比较的 kernel，所以谈不上收益。
 replay_change: {en: The change from the step before, zh: 相对上一步的改动}
 replay_file: {en: The file, zh: 完整文件}

@@ -1,6 +1,8 @@
 """Run MkDocs as it runs for a reader who has installed only what the site needs."""
 
+import functools
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -8,7 +10,8 @@ from pathlib import Path
 
 from bs4 import BeautifulSoup
 
-ABSENT = ("torch", "triton", "numpy", "matplotlib", "psutil", "filelock")
+ABSENT = ("torch", "triton", "numpy", "matplotlib", "psutil", "filelock", "jieba")
+TOKEN = re.compile(r'<span class="(?:n|[op]|m\w)">([^<]*)</span>')
 MKDOCS = [
     sys.executable,
     "-c",
@@ -40,15 +43,23 @@ class Built:
     log: str
     parsed: dict = field(default_factory=dict, repr=False)
 
-    @property
+    @functools.cached_property
     def pages(self):
-        """Each page's address within the site: "", "zh/", "chapters/01_start/" and so on."""
+        """Each page's address within the site: "", "zh/", "chapters/01_start/" and so on.
+
+        The library's pages are long and all alike, so one operator's stand for the rest.
+        """
         files = sorted(self.folder.rglob("index.html"))
-        return [f.relative_to(self.folder).as_posix().removesuffix("index.html") for f in files]
+        every = (f.relative_to(self.folder).as_posix().removesuffix("index.html") for f in files)
+        return [page for page in every if not re.search(r"kernels/(?!add/)\w+/.", page)]
+
+    def source(self, page):
+        return (self.folder / page / "index.html").read_text("utf-8")
 
     def html(self, page):
         if page not in self.parsed:
-            source = (self.folder / page / "index.html").read_text("utf-8")
+            # Highlighting is most of a page's tags. No test looks at its names and signs.
+            source = TOKEN.sub(r"\1", self.source(page))
             self.parsed[page] = BeautifulSoup(source, "html.parser")
         return self.parsed[page]
 

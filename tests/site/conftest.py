@@ -1,7 +1,6 @@
 """Build each site once, serve it on loopback under a sub-path, and open it in Chromium."""
 
 import functools
-import json
 import os
 import shutil
 import threading
@@ -16,11 +15,6 @@ from tests.site.builds import Built, build
 
 
 class Handler(SimpleHTTPRequestHandler):
-    def translate_path(self, path):
-        """Indexing is most of the cost of opening a page, so only the tests of search do it."""
-        skip = path.endswith("/search_index.json") and "X-Empty-Index" in self.headers
-        return super().translate_path("/empty.json" if skip else path)
-
     def log_message(self, *_):
         pass
 
@@ -28,8 +22,6 @@ class Handler(SimpleHTTPRequestHandler):
 @pytest.fixture(scope="session")
 def publish(tmp_path_factory):
     served = tmp_path_factory.mktemp("served")
-    config = {"lang": ["en"], "separator": " ", "pipeline": [], "fields": {}}
-    (served / "empty.json").write_text(json.dumps({"config": config, "docs": []}))
     handler = functools.partial(Handler, directory=served)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -74,13 +66,10 @@ def browser():
 def new_tab(browser):
     """Open a tab. Its `trouble` lists errors, and requests to other hosts, which never leave."""
 
-    def new_tab(width=1280, search=False, **options):
+    def new_tab(width=1280, **options):
         tab = browser.new_page(viewport={"width": width, "height": 860}, **options)
         tab.set_default_timeout(120_000)
         tab.trouble = []
-
-        if not search:
-            tab.set_extra_http_headers({"X-Empty-Index": "1"})
 
         def watch(request):
             if not request.url.startswith(("http://127.0.0.1:", "data:")):

@@ -11,10 +11,12 @@ PAGES = [
     "",
     "chapters/03_gpu/",  # the roofline
     "chapters/06_memory_bound/",  # the banks, and CUDA listings
+    "chapters/08_gemm/",  # five more widgets
     "chapters/12_humanize/",
     "exercises/",
     "exercises/06_race/",
     "guide/results/",
+    "kernels/add/cuda_2_float4/",
     "skills/gemm/",
     "glossary/",
     "paths/",

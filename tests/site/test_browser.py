@@ -1,13 +1,18 @@
 """The real site, in Chromium."""
 
-import re
-
 import nbformat
 import pytest
 from playwright.sync_api import expect
 
 from docs.theme.recording import notebooks
 
+UNFOLD = """async () => {
+  const boxes = [...document.querySelectorAll("details")];
+  boxes.forEach((box) => (box.open = true));
+  if (boxes.some((box) => box.querySelector("table"))) {  // it takes two frames to fit those
+    for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame);
+  }
+}"""
 INSPECT = """() => {
   const all = (selector) => [...document.querySelectorAll(selector)];
   const ids = all("[id]").map((e) => e.id).filter((id) => !id.startsWith("__"));
@@ -19,48 +24,24 @@ INSPECT = """() => {
         e.querySelector("[mathcolor='#cc0000']")).map((e) => `bad formula ${e.textContent}`),
     ...all("article *").filter((e) => e instanceof HTMLUnknownElement)
         .map((e) => `text taken for a tag: <${e.localName}>`),
+    ...all("article .md-typeset__scrollwrap").filter((e) => e.checkVisibility() &&
+        e.scrollWidth > e.clientWidth).map((e) => `cut off: ${e.innerText.slice(0, 40)}`),
+    ...all("article td").filter((e) => e.checkVisibility() && e.innerText.length > 60 &&
+        e.offsetWidth < 150).slice(0, 1).map((e) => `a cramped cell: ${e.innerText}`),
     ...all(".widget").filter((e) => !e.offsetHeight).map(() => "an empty widget"),
   ];
 }"""
-SCROLL = "(list, top) => list.scrollTo(0, top)"
-searching = pytest.mark.parametrize("tab", [{"search": True}], indirect=True, ids=[""])
 
 
 def test_every_page_works_on_a_phone_and_asks_nothing_of_a_third_party(site, new_tab):
     tab, trouble = new_tab(width=375), []
     for page in site.pages:
         tab.goto(site.url + page)
-        tab.evaluate("document.querySelectorAll('details').forEach((box) => (box.open = true))")
+        tab.evaluate(UNFOLD)
         trouble += [f"{page}: {fault}" for fault in tab.evaluate(INSPECT) + tab.trouble]
         tab.trouble.clear()
     tab.close()
     assert len(site.pages) > 2 and not trouble, "\n".join(trouble)
-
-
-@searching
-@pytest.mark.parametrize(
-    ("lang", "terms"),
-    [
-        ("", {"allclose": "01_start", "arithmetic intensity": "03_gpu", "threadIdx": "01_start"}),
-        ("zh/", {"算术强度": "03_gpu", "线程束": "03_gpu", "智能体": "02_agents", "GB": "03_gpu"}),
-    ],
-    ids=["en", "zh"],
-)
-def test_search_finds_the_chapter(site, tab, lang, terms):
-    tab.goto(site.url + lang)
-    for term, chapter in terms.items():
-        box = tab.locator(".md-search__input")
-        box.fill(term)
-        box.press("End")  # the theme listens for keys
-        hit = f".md-search-result__link[href^='{site.url}{lang}chapters/{chapter}/']"
-        start = re.compile(f"^{term[:2]}", re.IGNORECASE)
-        found = tab.locator(f"{hit} mark", has_text=start).first
-        for turn in range(100):  # the theme adds results each time the reader reaches their end
-            if found.count():
-                break
-            tab.locator(".md-search__scrollwrap").evaluate(SCROLL, turn % 2 * 1e6)
-            tab.wait_for_timeout(200)
-        expect(found).to_be_attached()
 
 
 @pytest.mark.parametrize("page", ["", "chapters/03_gpu/", "exercises/"])

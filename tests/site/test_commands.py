@@ -1,13 +1,15 @@
-"""`mkdocs build` and `mkdocs serve` themselves."""
+"""`mkdocs build`, `mkdocs serve`, and the step that writes the pages."""
 
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
 
 import pytest
 from bs4 import BeautifulSoup
 
+from docs.theme.recording.notebooks import ROOT
 from tests.site import sample
 from tests.site.builds import MKDOCS, build, environment
 
@@ -56,6 +58,27 @@ def test_site_url_reaches_both_languages_and_their_downloads(checkout, tmp_path)
     assert '<link rel="canonical" href="https://example.org/lab/zh/chapters/01_fresh/">' in page
     download = (tmp_path / "site/chapters/01_fresh/01_fresh.ipynb").read_text("utf-8")
     assert "(https://example.org/lab/guide/tables/#reasons)" in download
+
+
+def test_the_step_writes_plain_markdown_that_builds_with_no_hook(checkout, tmp_path):
+    out, step = tmp_path / "my pages", [sys.executable, "-m", "docs.theme.pages"]
+
+    def run():
+        variables = environment(PYTHONPATH=str(ROOT))
+        return subprocess.run(
+            [*step, out], cwd=checkout, env=variables, capture_output=True, text=True
+        )
+
+    assert run().returncode == 0
+    assert "exists" in run().stderr
+    (checkout / "docs/theme/hook.py").unlink()
+    done = build(out / "zh", tmp_path / "site")
+    assert done.returncode == 0, done.stderr
+    page = BeautifulSoup(
+        (tmp_path / "site/chapters/01_fresh/index.html").read_bytes(), "html.parser"
+    )
+    assert "带宽是 1,234" in page.article.text and sample.PRINTED in page.article.text
+    assert page.select("figure svg") and page.select("abbr") and page.select(".verdict")
 
 
 def test_serve_gives_both_languages_and_follows_edits(checkout):

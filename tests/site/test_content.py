@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import html
 import re
 from urllib.parse import unquote, urldefrag, urljoin
 
@@ -9,11 +10,12 @@ import nbformat
 import pytest
 import yaml
 
-from docs.theme.hooks import svg
-from docs.theme.hooks.bars import bandwidths
-from docs.theme.hooks.context import Context
-from docs.theme.hooks.prose import PLACEHOLDER
+from docs.theme.pages import svg
+from docs.theme.pages.bars import bandwidths
+from docs.theme.pages.context import Context
+from docs.theme.pages.prose import PLACEHOLDER
 from docs.theme.recording import notebooks
+from harness_min import kernels
 from harness_min.course import catalog, plots
 from harness_min.course.recorded import Recording
 from harness_min.judge.verdict import REASONS
@@ -31,7 +33,7 @@ MARKUP = re.compile(
 def prose(element):
     if element.name is None:
         return element.get_text()
-    literal = {"pre", "code", "svg", "arithmatex", "output"}
+    literal = {"pre", "code", "script", "svg", "arithmatex", "output"}
     if literal & {element.name, *element.get("class", [])}:
         return "_"
     return "".join(map(prose, element.children))
@@ -46,7 +48,11 @@ def test_it_builds_without_torch_and_without_a_warning(site):
 def test_every_chapter_and_exercise_has_a_page_in_the_navigation(site, lang):
     expected = {f"chapters/{path.stem}/" for path in CHAPTERS}
     expected |= {f"exercises/{folder.name}/" for folder in catalog.folders()}
-    listed = {link["href"] for link in site.html(lang).select(".md-nav--primary a")}
+    listed = {
+        urljoin(page, link["href"])
+        for page in ("chapters/01_start/", "exercises/")
+        for link in site.html(lang + page).select(".md-nav--primary a")
+    }
     assert expected and expected <= listed
 
 
@@ -71,11 +77,10 @@ def test_both_languages_have_the_same_headings_figures_and_cells(site):
 def test_both_languages_have_the_same_code_and_table_rows(site):
     def code(block):
         """Its lines, without comments and without what a file tree says beside each name."""
-        block = copy.copy(block)
-        for comment in block.select(".c, .c1"):
-            comment.decompose()
-        lines = block.get_text().replace(" --lang zh", "").splitlines()
-        return [line.strip() if block.select("span[class]") else line.split()[:1] for line in lines]
+        kept = (s for s in block.strings if not {"c", "c1"} & set(s.parent.get("class", [])))
+        lines = "".join(kept).replace(" --lang zh", "").splitlines()
+        plain = block.find("span", class_=True) is None
+        return [line.split()[:1] if plain else line.strip() for line in lines]
 
     def parts(page):
         article = site.article(page)
@@ -90,8 +95,8 @@ def test_both_languages_have_the_same_code_and_table_rows(site):
 def test_each_page_is_written_in_its_own_language(site):
     def chinese(page):
         article = copy.copy(site.article(page))
-        if page.startswith("zh/skills/") and (skill := article.select_one("div[lang=en]")):
-            skill.decompose()  # the skill itself, under its Chinese introduction
+        for quoted in article.select("[lang=en]") if page.startswith("zh/") else ():
+            quoted.decompose()  # a skill, or a kernel's docstring
         for plot in article.select(".bars"):  # file names and figures, as in an SVG plot
             plot.decompose()
         text = prose(article)
@@ -188,6 +193,33 @@ def test_a_benchmark_is_set_against_the_roof_of_the_same_gpu_only(device, drawn)
     context = Context(notebooks.ROOT, "en", "")
     verdict = {"device": "one GPU", "bytes_moved": 2e9, "sides": [{"role": "candidate", "ms": 1}]}
     bars = bandwidths(context, verdict, {"device": device, "bandwidth_gbs": 4000})
-    html = context.fragments.restore(bars)
-    assert "2,000 GB/s" in html
-    assert ("4,000 GB/s" in html, "width:50.0%" in html) == (drawn, drawn)
+    assert "2,000 GB/s" in bars
+    assert ("4,000 GB/s" in bars, "width:50.0%" in bars) == (drawn, drawn)
+
+
+@each_language
+def test_every_file_of_the_library_has_a_page_with_its_source(site, lang):
+    files = [file for name in kernels.problems() for file in kernels.candidates(name)]
+    assert len(files) > 80
+    for file in files:
+        page = site.source(f"{lang}kernels/{file.parent.name}/{file.stem}/")
+        shown = re.sub("<[^>]*>", "", page.rpartition("<pre>")[2].partition("</pre>")[0])
+        assert html.unescape(shown).split() == file.read_text("utf-8").split(), file
+
+
+def test_a_page_that_names_a_kernel_links_to_it(site):
+    names = {f"{op}/{file.stem}" for op in kernels.problems() for file in kernels.candidates(op)}
+    named, unlinked = 0, []
+    for page in (page for page in site.pages if "kernels/" not in page):
+        article = site.article(page)
+        linked = {urljoin(page, link["href"]) for link in article.select("a[href]")}
+        home = "zh/" * page.startswith("zh/")
+        for name in names & set(re.findall(r"\w+/\w+", article.get_text(" "))):
+            named += 1
+            unlinked += [(page, name)] * (f"{home}kernels/{name}/" not in linked)
+    assert named > 100 and unlinked == []
+
+
+def test_the_chinese_of_the_library_is_for_files_that_exist():
+    listed = yaml.safe_load((notebooks.ROOT / "docs/theme/kernels.zh.yml").read_text("utf-8"))
+    assert listed and [name for name in listed if not (kernels.ROOT / name).is_file()] == []

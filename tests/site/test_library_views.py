@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.shapes import LLAMA
-from docs.theme.hooks.context import Context
-from docs.theme.hooks.library import Library
+from docs.theme.pages.context import Context
+from docs.theme.pages.library import Library
 from docs.theme.recording.notebooks import ROOT
 
 

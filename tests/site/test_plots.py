@@ -5,9 +5,9 @@ import re
 import nbformat
 import pytest
 
-from docs.theme.hooks import svg
-from docs.theme.hooks.context import Context
-from docs.theme.hooks.labels import Labels
+from docs.theme.pages import svg
+from docs.theme.pages.context import Context
+from docs.theme.pages.labels import Labels
 from docs.theme.recording import notebooks
 
 CHAPTERS = [f"chapters/{chapter.stem}/" for chapter in notebooks.chapters()]

@@ -7,11 +7,12 @@ import markdown
 import pytest
 from bs4 import BeautifulSoup
 
-from docs.theme.hooks import replay
-from docs.theme.hooks.context import Context, PageError
+from docs.theme.pages import replay
+from docs.theme.pages.context import Context, PageError
 from docs.theme.recording.notebooks import ROOT
+from harness_min import Verdict, loop
 
-EXTENSIONS = ["pymdownx.details", "pymdownx.superfences", "pymdownx.tabbed"]
+EXTENSIONS = [f"pymdownx.{name}" for name in ("blocks.details", "details", "superfences", "tabbed")]
 MARKUP = "<b>*not* [markup](x)</b>"
 
 
@@ -41,9 +42,29 @@ def test_each_step_has_its_words_as_text_and_its_result_and_change_folded(root):
     (result, file), (refusal, change) = (
         t.select("details") for t in page.select(".tabbed-content")
     )
-    assert "2.000 ms, a gain of +50.0%" in result.text and file.text.count("pass") == 20
+    assert (
+        "2.000 ms" in result.text
+        and "50" not in result.text.replace("1.50", "")
+        and file.text.count("pass") == 20
+    )
     assert MARKUP in refusal.text and "-x = 0\n+x = 1" in change.text
     assert page.text.count(MARKUP) == 3 and not page.select("b, a, em, details[open]")
+
+
+def test_each_gain_names_the_step_that_it_is_over_and_the_noise_that_the_loop_saw(site):
+    steps = json.loads((ROOT / replay.HISTORIES / "flash_attention/history.json").read_text())[
+        "steps"
+    ]
+    files = [step["file"] for step in steps]
+    results = [
+        box.text for box in site.article("guide/replay/").select(".tabbed-block > .question")
+    ]
+    assert "%" not in results[0].partition("no gain")[0] and "no gain" in results[0]
+    for step, result in list(zip(steps, results, strict=True))[2:]:
+        verdict = Verdict.from_dict(step["verdict"])
+        _, gain, noise = loop.compare(verdict.side("candidate"), rival := verdict.side("rival"))
+        assert f"over step {files.index(rival.name) + 1}, the best so far, is {gain:+.2%}" in result
+        assert f"The noise is {noise:.2%}" in result
 
 
 def test_the_search_finds_a_replays_ideas_and_not_its_code(site):

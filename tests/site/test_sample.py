@@ -1,4 +1,4 @@
-"""What the hooks make of recordings, expressions and exercises, on a sample checkout."""
+"""What the build makes of recordings, expressions and exercises, on a sample checkout."""
 
 import base64
 import re
@@ -7,9 +7,9 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from docs.theme.hooks.prose import PLACEHOLDER
+from docs.theme.pages.prose import PLACEHOLDER
 from harness_min.judge.verdict import REASONS
-from tests.site.sample import HOSTILE, PRINTED
+from tests.site.sample import HOSTILE, KERNELS, PRINTED
 
 FRESH, STALE, MISSING = "chapters/01_fresh/", "chapters/02_stale/", "chapters/03_missing/"
 
@@ -24,10 +24,18 @@ def downloaded(sample, page):
 
 
 def test_the_navigation_is_made_from_the_files(sample):
-    assert texts(sample.html(""), ".md-nav--primary a.md-nav__link") == [
-        *("Home", "1. Sample fresh", "2. Sample stale", "3. Sample missing"),
-        *("Exercises", "Double it", "Install", "Cuda", "Tables", "Reference"),
+    def listed(page):
+        return texts(sample.html(page), ".md-nav--primary ul ul a")
+
+    assert texts(sample.html(""), ".md-tabs a") == [
+        "Home",
+        "Course",
+        "Exercises",
+        "Kernels",
+        "Guide",
     ]
+    assert listed(MISSING)[:3] == ["1. Sample fresh", "2. Sample stale", "3. Sample missing"]
+    assert listed("guide/cuda/") == ["Install", "Cuda", "Tables", "Results", "Reference"]
 
 
 def test_a_fresh_chapter_names_its_recording_and_quotes_it(sample):
@@ -126,6 +134,9 @@ def test_a_long_output_scrolls_in_its_own_box(sample, tab):
     scrolls = "(e) => [e.scrollWidth > e.clientWidth, e.scrollHeight > e.clientHeight]"
     assert tab.locator(".output-text").evaluate(scrolls) == [True, True]
     assert tab.evaluate("document.documentElement.scrollWidth") <= 375
+    expect(tab.locator(".output-text")).not_to_have_css("box-shadow", "none")
+    tab.locator(".output-text").evaluate("(box) => box.scrollTo(1e6, 0)")
+    expect(tab.locator(".output-text")).to_have_css("box-shadow", "none")
 
 
 def test_a_formula_is_typeset_with_its_recorded_value(sample, tab):
@@ -133,12 +144,10 @@ def test_a_formula_is_typeset_with_its_recorded_value(sample, tab):
     assert tab.locator(".katex mfrac mn").all_text_contents() == ["8", "1234"]
 
 
-@pytest.mark.parametrize("tab", [{"search": True}], indirect=True)
 def test_chinese_search_finds_a_word_inside_a_longer_term(sample, tab):
     tab.goto(sample.url + "zh/")
     for term in ("内存", "线程", "归约"):
         tab.locator(".md-search__input").fill(term)
-        tab.locator(".md-search__input").press("End")
         expect(tab.locator(".md-search-result mark", has_text=term).first).to_be_visible()
 
 
@@ -165,6 +174,7 @@ def test_an_exercise_page_folds_its_hints_and_solution(sample, tab):
         "Runs on: CPU",
         "It returns 2 * x.",
         "# TODO",
+        "make setup",
         "pytest exercises/01_double",
     ):
         assert shown in article.inner_text()
@@ -178,3 +188,40 @@ def test_an_exercise_page_folds_its_hints_and_solution(sample, tab):
 def test_search_does_not_give_solutions_away(sample):
     index = (sample.folder / "search/search_index.json").read_text("utf-8")
     assert "Double it" in index and "spoiler" not in index and "nudge" not in index
+
+
+def links(element, selector):
+    return {link.get_text(): link["href"] for link in element.select(f"{selector} a")}
+
+
+def test_a_rung_shows_its_source_and_its_change_from_the_rung_below(sample):
+    article = sample.article("kernels/twice/cuda_10_wide/")
+    command, change, source = (code.get_text() for code in article.select("pre"))
+    assert command.strip() == "harness-min bench twice twice/cuda_10_wide.py"
+    assert "-WIDTH = 1\n+WIDTH = 4" in change and "line_9 " not in change
+    assert source == KERNELS["twice/cuda_10_wide.py"]
+    assert links(article, ".facts") == {"twice": "../", "← The rung below": "../cuda_2_plain/"}
+    for first in ("cuda_2_plain", "triton_1_block", "auto"):  # each language is its own ladder
+        assert texts(sample.article(f"kernels/twice/{first}/"), "h2") == ["The source¶"]
+    assert HOSTILE in texts(sample.article("zh/kernels/twice/"), "td [lang=en]")
+
+
+def test_an_entry_point_links_to_the_shared_files_that_it_uses(sample):
+    assert (
+        links(sample.article("kernels/twice/auto/"), "p")["shared/tiles.py"]
+        == "../../shared/tiles/"
+    )
+    assert (
+        links(sample.article("kernels/shared/tiles/"), "p")["shared/tiles.cuh"] == "../tiles_cuh/"
+    )
+
+
+def test_a_kernel_is_linked_in_prose_and_under_the_code_that_names_it(sample):
+    article = sample.article("guide/tables/")
+    assert links(article, "p") == {
+        "twice/auto.py": "../../kernels/twice/auto/",
+        "twice/cuda_2_plain": "../../kernels/twice/cuda_2_plain/",
+        "cuda_10_wide.py": "../../kernels/twice/cuda_10_wide/",
+        "twice/triton_1_block.py": "../../kernels/twice/triton_1_block/",
+    }
+    assert texts(article, "li .in-library") == ["In the library: twice/triton_1_block.py"]

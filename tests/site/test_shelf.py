@@ -3,25 +3,29 @@
 import datetime
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from bs4 import BeautifulSoup
+from playwright.sync_api import expect
 
-from docs.theme.hooks import shelf
-from docs.theme.hooks.context import Context, PageError
-from docs.theme.hooks.course import Course
-from docs.theme.hooks.glossary import Glossary
-from docs.theme.hooks.reference import Reference
+from docs.theme.pages import shelf
+from docs.theme.pages.context import Context, PageError
+from docs.theme.pages.course import Course
+from docs.theme.pages.glossary import Glossary
+from docs.theme.pages.reference import Reference
+from docs.theme.pages.text import raw
 from docs.theme.recording.notebooks import ROOT
+from harness_min.judge.verdict import REASONS
 from tests.compatibility.shown import api_calls
 
 ENGLISH, CHINESE = Context(ROOT, "en", ""), Context(ROOT, "zh", "")
 each_language = pytest.mark.parametrize("context", [ENGLISH, CHINESE], ids=["en", "zh"])
 
 
-def marked(context, html):
-    annotated = Glossary(context).annotate(html)
-    assert re.sub("</?abbr[^>]*>", "", annotated) == html
+def marked(context, text, chapter=None):
+    annotated = Glossary(context).annotate(text, chapter and SimpleNamespace(number=chapter))
+    assert re.sub("</?abbr[^>]*>", "", annotated) == text
     return [abbr.text for abbr in BeautifulSoup(annotated, "html.parser").find_all("abbr")]
 
 
@@ -35,30 +39,58 @@ def test_the_glossary_has_120_distinct_terms_and_the_chapters_use_each(context):
 
 
 @pytest.mark.parametrize(
-    ("context", "html", "expected"),
+    ("context", "text", "expected"),
     [
-        (
-            ENGLISH,
-            "<p>Warps, and a warp. A blocked bank\nconflict.</p>",
-            ["Warps", "bank\nconflict"],
-        ),
-        (ENGLISH, '<p title="warp"><code>warp</code> <a href="x">warp</a> tl.warp</p>', []),
-        (ENGLISH, '<div class="output"><div>warp</div> lane</div><p>sector</p>', ["sector"]),
-        (ENGLISH, '<h2>Warp</h2><span class="arithmatex">warp</span><svg>warp</svg>', []),
-        (CHINESE, "<p>线程块里的线程，线程束的SM上</p>", ["线程块", "线程", "线程束", "SM"]),
+        (ENGLISH, "Warps, and a warp. A blocked bank\nconflict.", ["Warps", "bank\nconflict"]),
+        (ENGLISH, '<i title="warp">`warp`</i> [a warp](warp.md) tl.warp $warp$', []),
+        (ENGLISH, raw("div.output", "<p>warp</p>\n\nlane") + "\n\nsector", ["sector"]),
+        (ENGLISH, '## Warp\n\n| warp |\n\n??? tip "warp"\n\n```\nwarp\n```\n\n$$\nwarp\n$$', []),
+        (CHINESE, "线程块里的线程，线程束的SM上", ["线程块", "线程", "线程束", "SM"]),
     ],
 )
-def test_only_a_terms_first_use_in_prose_gets_a_tooltip(context, html, expected):
-    assert marked(context, html) == expected
+def test_only_a_terms_first_use_in_prose_gets_a_tooltip(context, text, expected):
+    assert marked(context, text, chapter=3) == expected
 
 
-@pytest.mark.parametrize(("lang", "meaning"), [("", "32 threads"), ("zh/", "32 个线程")])
-def test_a_tooltip_opens_from_the_keyboard(site, tab, lang, meaning):
-    from playwright.sync_api import expect
+@pytest.mark.parametrize(
+    ("context", "word", "meant", "others"),
+    [
+        (ENGLISH, "gate", 12, [1, 9]),
+        (ENGLISH, "banks", 6, [8]),
+        (ENGLISH, "drift", 4, [8, 13]),
+        (ENGLISH, "race", 6, [9]),
+        (ENGLISH, "reference", 1, [15]),
+        (ENGLISH, "attention", 9, [17]),
+        (CHINESE, "试验", 1, [15]),
+        (CHINESE, "注意力", 9, [17, 18]),
+    ],
+)
+def test_a_word_with_other_meanings_has_a_tooltip_only_where_it_has_ours(
+    context, word, meant, others
+):
+    assert marked(context, word, meant) == [word]
+    unreviewed = [99, None]  # a new chapter, and a page that is none
+    assert not any(marked(context, word, chapter) for chapter in others + unreviewed)
 
+
+@pytest.mark.parametrize(
+    ("tab", "lang", "meaning"),
+    [({}, "", "32 threads"), ({"color_scheme": "dark"}, "zh/", "32 个线程")],
+    indirect=["tab"],
+)
+def test_a_tooltip_is_legible_and_opens_and_closes_from_the_keyboard(site, tab, lang, meaning):
     tab.goto(f"{site.url}{lang}chapters/03_gpu/")
-    tab.locator("abbr", has_text=re.compile("^(warps?|线程束)$")).focus()
-    expect(tab.get_by_role("tooltip").filter(has_text=meaning)).to_be_visible()
+    term = tab.locator("abbr", has_text=re.compile("^(warps?|线程束)$"))
+    tooltip = tab.get_by_role("tooltip").filter(has_text=meaning).locator("div")
+    for _ in range(2):
+        term.focus()
+        expect(tooltip).to_be_visible()
+        assert tooltip.evaluate("(e) => parseFloat(getComputedStyle(e).fontSize)") >= 14
+        expect(tooltip).to_have_css("border-top-width", "1px")
+        tab.keyboard.press("Escape")
+        expect(tooltip).to_be_hidden()
+        expect(term).to_be_focused()
+        term.blur()
 
 
 def test_every_link_of_a_chapter_belongs_to_a_dated_source_and_each_source_is_cited():
@@ -102,6 +134,13 @@ def test_the_exercise_index_filters_by_level_time_and_hardware(site, tab, lang):
     assert wanted and shown == [f"{exercise.name}/" for exercise in wanted]
     assert tab.locator("article h2:visible").count() == len({e.chapter for e in wanted})
 
+    tab.locator("a.exercise:visible").first.click()
+    tab.go_back()
+    expect(tab.locator("a.exercise:visible")).to_have_count(len(wanted))
+    tab.locator("a.language").click()
+    expect(tab.locator("html")).to_have_attribute("lang", "en" if lang else "zh")
+    expect(tab.locator("a.exercise:visible")).to_have_count(len(wanted))
+
 
 def test_the_reference_shows_every_command_and_public_name(site):
     import typer
@@ -113,6 +152,8 @@ def test_the_reference_shows_every_command_and_public_name(site):
     headings = {heading.code.text.split()[0] for heading in article.select("h3")}
     assert {*typer.main.get_command(app).commands, *harness_min.__all__} - headings == {"cuda"}
     assert "--allow-library" in article.text and "torch_compile: bool = False" in article.text
+    assert set(REASONS) <= {code.text for code in article.select("td code")}
+    assert "harness-min sweep MODEL.py CANDIDATE.py --try NAME=A,B [OPTIONS]" in article.text
 
 
 def test_the_reference_is_translated_whole():

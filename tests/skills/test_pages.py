@@ -2,8 +2,8 @@
 
 import pytest
 
-from docs.theme.hooks.context import Context
-from docs.theme.hooks.skills import INDEX, Skills
+from docs.theme.pages.context import Context
+from docs.theme.pages.skills import INDEX, Skills
 from harness_min import skills
 from harness_min.course.catalog import ROOT
 

@@ -1,6 +1,5 @@
 // Which banks does a warp hit when it reads down a column of a tile? Options: {length}.
-window.labWidgets = window.labWidgets || {};
-window.labWidgets.banks = (element, options, lang) => {
+labWidgets.banks = (element, options, lang) => {
   const words = lang.startsWith("zh")
     ? {
         length: "行长",
@@ -14,15 +13,7 @@ window.labWidgets.banks = (element, options, lang) => {
           `A column lies in ${banks} ${banks > 1 ? "banks" : "bank"}, ` +
           `and takes ${passes} ${passes > 1 ? "passes" : "pass"}.`,
       };
-  const add = (parent, tag, attributes = {}, text = "") => {
-    const drawn = ["svg", "g", "rect", "text"].includes(tag);
-    const node = drawn
-      ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-      : document.createElement(tag);
-    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-    node.textContent = text;
-    return parent.appendChild(node);
-  };
+  const { add } = labKit(element, lang);
 
   const label = add(element, "label", { style: "display:flex;gap:.8em;align-items:center" });
   add(label, "span", {}, words.length);

@@ -1,24 +1,32 @@
 // Narrow the exercise index by level, time and hardware. The rows are the page's own.
-window.labWidgets = window.labWidgets || {};
-window.labWidgets.exercise_filter = (element, options, lang) => {
-  const say = (english, chinese) => (lang.startsWith("zh") ? chinese : english);
+// The choices are kept in the address, so that Back, a reload and a shared link all keep them.
+labWidgets.exercise_filter = (element, options, lang) => {
+  const { say } = labKit(element, lang);
   const links = [...document.querySelectorAll("a.exercise")];
   const cell = (link, column) => link.closest("tr").cells[column].textContent;
-  const distinct = (column) =>
-    [...new Set(links.map((link) => cell(link, column)))].sort().map((text) => [text, text]);
+  const distinct = (column) => [...new Set(links.map((link) => cell(link, column)))].sort();
+  const levels = distinct(1).map((text) => [text.split(" ")[0], text]); // "L3", in any language
+  const machines = distinct(3).map((text) => [text, text]);
   const minutes = (link) => parseInt(cell(link, 2));
   const limits = [10, 15, 20, 30].map((n) => [n, say(`${n} min at most`, `${n} 分钟以内`)]);
 
   element.classList.add("filters");
   const filters = [
-    [say("Level", "层级"), distinct(1), (link, value) => cell(link, 1) === value],
-    [say("Time", "用时"), limits, (link, value) => minutes(link) <= value],
-    [say("Runs on", "环境"), distinct(3), (link, value) => cell(link, 3) === value],
-  ].map(([name, choices, keeps]) => {
+    ["level", say("Level", "层级"), levels, (link, value) => cell(link, 1).startsWith(value)],
+    ["minutes", say("Time", "用时"), limits, (link, value) => minutes(link) <= value],
+    ["needs", say("Runs on", "环境"), machines, (link, value) => cell(link, 3) === value],
+  ].map(([key, name, choices, keeps]) => {
     const select = document.createElement("select");
     for (const [value, text] of [["", say("Any", "不限")], ...choices]) {
-      select.add(new Option(text, value));
+      const chosen = `${value}` === new URLSearchParams(location.search).get(key);
+      select.add(new Option(text, value, chosen, chosen));
     }
+    select.addEventListener("change", () => {
+      const address = new URL(location);
+      if (select.value) address.searchParams.set(key, select.value);
+      else address.searchParams.delete(key);
+      history.replaceState(history.state, "", address);
+    });
     element.appendChild(document.createElement("label")).append(name, select);
     return (link) => !select.value || keeps(link, select.value);
   });

@@ -1,8 +1,6 @@
 // Place an operator under a GPU's roofline. Options: {gpu, bandwidth (GB/s), tflops: {fp32, fp16}}.
-window.labWidgets = window.labWidgets || {};
-window.labWidgets.roofline = (element, options, lang) => {
-  const zh = lang.startsWith("zh");
-  const say = (english, chinese) => (zh ? chinese : english);
+labWidgets.roofline = (element, options, lang) => {
+  const { add, set, say } = labKit(element, lang);
   const WIDTH = 8192; // of a row, and of the square weight matrix
   const LAUNCH_SECONDS = 5e-6; // a rule of thumb: under this, the launch matters more than the floor
 
@@ -33,17 +31,6 @@ window.labWidgets.roofline = (element, options, lang) => {
     { name: "Softmax", ...elements, count: (n) => [5 * n, 2 * n] },
   ];
 
-  const add = (parent, tag, attributes = {}, text = "") => {
-    const node = ["svg", "path", "circle", "text"].includes(tag)
-      ? document.createElementNS("http://www.w3.org/2000/svg", tag)
-      : document.createElement(tag);
-    node.textContent = text;
-    return parent.appendChild(set(node, attributes));
-  };
-  const set = (node, attributes) => {
-    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-    return node;
-  };
   const round = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
   const scaled = (value, units) => {
     const step = Math.max(0, Math.min(units.length - 1, Math.floor(Math.log10(value) / 3)));

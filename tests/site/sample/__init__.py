@@ -32,11 +32,29 @@ title = "翻倍"
 criteria = ["返回 `2 * x`。"]
 hints = ["一", "二", "三"]
 """
+COMMON = "".join(f"line_{n} = {n}\n" for n in range(20))
+KERNELS = {
+    "twice/model.py": '"""Twice a vector."""\n',
+    "twice/cuda_2_plain.py": f'"""{HOSTILE}"""\n{COMMON}WIDTH = 1\n',
+    "twice/cuda_10_wide.py": f'"""Wider."""\n{COMMON}WIDTH = 4\n',
+    "twice/triton_1_block.py": '"""A block."""\n',
+    "twice/auto.py": '"""Picks one."""\nfrom harness_min.kernels.shared import tiles\n',
+    "shared/tiles.py": '"""Tiles."""\nSOURCE = \'#include "tiles.cuh"\'\n',
+    "shared/tiles.cuh": "// A header.\n#pragma once\n",
+}
 TABLES = """# Tables
 
 {{ table(result("rows"), {"name": "Kernel", "ms": ("Time", ".2f")}) }}
 
 Old: {{ recorded("02_stale").roofs.copy }}, absent: {{ recorded("03_missing").roofs.copy }}.
+
+Try `twice/auto.py`, twice/cuda_2_plain or `cuda_10_wide.py`, but not `twice/none.py`.
+
+1. Run it:
+
+    ```sh
+    harness-min check twice twice/triton_1_block.py
+    ```
 
 ## Reasons
 
@@ -52,9 +70,9 @@ def write(root, files):
 
 def create(root):
     theme = "docs/theme"
-    skipped = shutil.ignore_patterns("hooks", "recording", "figures", "widgets")
+    skipped = shutil.ignore_patterns("*.py", "__pycache__", "figures", "widgets")
     shutil.copytree(notebooks.ROOT / theme, root / theme, ignore=skipped)
-    (root / theme / "hooks").symlink_to(notebooks.ROOT / theme / "hooks")
+    (root / theme / "hook.py").symlink_to(notebooks.ROOT / theme / "hook.py")
     for config in ("mkdocs.yml", "mkdocs.zh.yml"):
         shutil.copy(notebooks.ROOT / config, root)
     index_widget = f"{theme}/widgets/exercise_filter.js"
@@ -62,9 +80,10 @@ def create(root):
     files = {
         f"{theme}/figures/box.svg": (HERE / "box.svg").read_text("utf-8"),
         index_widget: (notebooks.ROOT / index_widget).read_text("utf-8"),
-        f"{theme}/widgets/echo.js": "window.labWidgets.echo = (element, options, lang) => "
+        f"{theme}/widgets/echo.js": "labWidgets.echo = (element, options, lang) => "
         "{ element.textContent = `${lang} ${options.given.nested.text}`; };",
         "harness_min/data/results/rows.json": json.dumps(rows),
+        **{f"harness_min/kernels/{name}": text for name, text in KERNELS.items()},
         "exercises/01_double/exercise.toml": EXERCISE,
         "exercises/01_double/starter.py": "def double(x):\n    ...  # TODO\n",
         "exercises/solutions/01_double/solution.py": "def double(x):\n    return x*2  # spoiler\n",
@@ -76,7 +95,7 @@ def create(root):
             f"exercises/01_double/task.{lang}.md": "Write `double`.\n",
             f"exercises/solutions/01_double/explained.{lang}.md": "Adding twice doubles.\n",
         }
-        for page in ("reference", "install", "cuda"):
+        for page in ("reference", "install", "cuda", "results"):
             files[f"docs/{lang}/guide/{page}.md"] = f"# {page.title()}\n"
     source = (HERE / "chapter.txt").read_text("utf-8")
     for name in ("01_fresh", "02_stale", "03_missing"):

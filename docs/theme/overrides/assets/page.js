@@ -1,4 +1,4 @@
-// Typeset the formulas, start the widgets, and open what scrolls to the keyboard.
+// Typeset the formulas, start the widgets, and mend the theme's search box and tooltips.
 // main.html has loaded what this page needs.
 
 for (const element of document.querySelectorAll(".arithmatex")) {
@@ -11,23 +11,22 @@ for (const element of document.querySelectorAll(".arithmatex")) {
 }
 
 for (const element of document.querySelectorAll("[data-widget]")) {
-  const { widget, options } = element.dataset;
+  const options = JSON.parse(element.querySelector("script").textContent);
   element.replaceChildren();
-  window.labWidgets[widget](element, JSON.parse(options), document.documentElement.lang);
+  labWidgets[element.dataset.widget](element, options, document.documentElement.lang);
 }
 
-// A box that scrolls must take the focus, or a keyboard cannot scroll it.
-const scrollers = new ResizeObserver((entries) => {
-  for (const { target: box } of entries) {
-    if (box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight) box.tabIndex = 0;
-    else box.removeAttribute("tabindex");
-  }
-});
-document$.subscribe(() => {
-  // By now the theme has wrapped the tables.
-  const boxes = ".md-typeset__scrollwrap, .output-text, .output-html, div.arithmatex";
-  document.querySelectorAll(boxes).forEach((box) => scrollers.observe(box));
-});
-
 const search = document.querySelector(".md-search");
-search.ariaLabel = search.querySelector("input").ariaLabel;
+const query = search.querySelector("input");
+search.ariaLabel = query.ariaLabel;
+// The theme listens only for keys, which pasting, dictation and an input method need not press.
+query.addEventListener("input", () => query.dispatchEvent(new KeyboardEvent("keyup")));
+
+// Escape hides the open tooltip, and leaves the focus where it is. Asking again shows it again.
+const hideTooltips = (hidden) => document.body.classList.toggle("tooltips-hidden", hidden);
+document.addEventListener("keydown", (event) => event.key === "Escape" && hideTooltips(true));
+for (const type of ["focusin", "pointerover", "pointerdown"]) {
+  document.addEventListener(type, ({ target }) => {
+    if (target.closest("abbr, a, button")) hideTooltips(false);
+  });
+}

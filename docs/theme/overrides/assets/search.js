@@ -1,0 +1,122 @@
+// The search, as the worker that the theme's search box talks to.
+//
+// The theme's own worker cuts the text into words first, which takes Chinese terms apart and costs
+// seconds on each page. This one looks for what was typed in the text itself. A glossary term finds
+// first the section that defines it: terms.js, which the build writes, has those in TAUGHT.
+importScripts("terms.js");
+
+const [SETUP, READY, QUERY, RESULT] = [0, 1, 2, 3]; // the theme's messages
+const TITLE = 3; // a word in a section's title counts as this many times a full mark for its text
+const TYPICAL = 1000; // characters in a section; a longer one needs more matches for the same mark
+const EXCERPT = [60, 260]; // characters shown before and after the first match
+
+let sections = [];
+const pages = new Map();
+
+const ENTITIES = { "&lt;": "<", "&gt;": ">", "&amp;": "&" };
+const asText = (html) =>
+  html
+    .replace(/<\/?(code|su[bp])>|\u200b/g, "")
+    .replace(/(<[^>]*>|\s)+/g, " ")
+    .replace(/&(lt|gt|amp);/g, (entity) => ENTITIES[entity])
+    .trim();
+const asHtml = (text) => text.replace(/[<>&]/g, (character) => `&#${character.charCodeAt(0)};`);
+
+// A word matches from the start of a word, so that typing finds it early. Chinese matches anywhere.
+const source = (word) => {
+  const stem = word.replace(/(?<=^[a-z]{3,})(?<![sui])s$/, "");
+  return (/^\w/.test(word) ? "(?<![a-z0-9])" : "") + stem.replace(/[^\p{L}\p{N}]/gu, escaped);
+};
+const escaped = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
+const pattern = (text) => new RegExp(text, "giu");
+const occurs = (word) => {
+  const wanted = pattern(source(word));
+  return sections.some(({ title, text }) => `${title} ${text}`.search(wanted) >= 0);
+};
+
+// A run of Chinese stays whole if any page has it. If none does, it is taken to be several words.
+const wordsOf = (query) => {
+  const runs = query.match(/\p{Script=Han}+|[^\p{Script=Han}\s,，。、；：？！“”（）"`]+/gu) ?? [];
+  const cut = (run) => {
+    if (!/\p{Script=Han}/u.test(run) || run.length < 2 || occurs(run)) return [run];
+    let length = run.length - 1;
+    while (length > 1 && !occurs(run.slice(0, length))) length--;
+    return [run.slice(0, length), ...cut(run.slice(length))];
+  };
+  return [...new Set(runs.flatMap(cut))];
+};
+
+const mark = (text, wanted) =>
+  text
+    .split(pattern(`(${wanted})`))
+    .map((piece, index) => (index % 2 ? `<mark>${asHtml(piece)}</mark>` : asHtml(piece)))
+    .join("");
+
+const excerpt = (text, first) => {
+  const start = Math.max(text.search(first) - EXCERPT[0], 0);
+  const end = start + EXCERPT[0] + EXCERPT[1];
+  return (start ? "… " : "") + text.slice(start, end) + (end < text.length ? " …" : "");
+};
+
+function search(typed) {
+  const query = typed.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
+  const words = wordsOf(query);
+  if (!words.length) return [];
+  const forms = [query, query.replace(/s$/, ""), query.replace(/es$/, "")];
+  const taught = TAUGHT[forms.find((form) => Object.hasOwn(TAUGHT, form))];
+
+  // Each word earns a mark, a rare one more than a common one, and the words in a row earn another.
+  const phrase = words.map(source).join("[\\s-]*");
+  const wanted = [...words.map(source), ...(words.length > 1 ? [phrase] : [])].map(pattern);
+  const marks = sections.map(({ title, text }) =>
+    wanted.map((one) => {
+      const count = text.match(one)?.length ?? 0;
+      return TITLE * (title.search(one) >= 0) + count / (count + 1 + text.length / TYPICAL);
+    }),
+  );
+  const rarity = wanted.map((_, i) =>
+    Math.log(1 + sections.length / (1 + marks.filter((row) => row[i]).length)),
+  );
+  const has = (row) => words.filter((_, i) => row[i]).length;
+  const most = Math.max(1, ...marks.map(has)); // every word, if any section has them all
+
+  const found = sections.flatMap((section, index) => {
+    const row = marks[index];
+    const defines = section.location === taught;
+    if (has(row) < most && !defines) return [];
+    const sum = row.reduce((total, value, i) => total + value * rarity[i], 0);
+    // Someone who types a whole title wants that page, of whatever kind it is.
+    const titled = section.title.toLowerCase() === query;
+    const score = sum * (titled ? Math.max(section.boost, 2) : section.boost) + (defines ? 1e4 : 0);
+    const terms = defines ? { [query]: true } : Object.fromEntries(words.map((w, i) => [w, !!row[i]]));
+    return [{ ...section, score, terms }];
+  });
+
+  const any = [phrase, ...words.map(source)].join("|");
+  const shown = (item) => {
+    const first = pattern(item.text.search(pattern(phrase)) >= 0 ? phrase : any);
+    return { ...item, title: mark(item.title, any), text: mark(excerpt(item.text, first), any) };
+  };
+  // The theme wants a list for each page, best first, with the page itself somewhere in it.
+  const groups = new Map();
+  for (const item of found.sort((a, b) => b.score - a.score)) {
+    groups.set(item.page, [...(groups.get(item.page) ?? []), item]);
+  }
+  return [...groups].map(([page, items]) => {
+    const listed = items.some((item) => item.location === page);
+    return [...items, ...(listed ? [] : [{ ...pages.get(page), score: 0, terms: {} }])].map(shown);
+  });
+}
+
+addEventListener("message", ({ data: { type, data } }) => {
+  if (type === SETUP) {
+    sections = data.docs.map(({ location, title, text, boost = 1 }) => {
+      const page = location.split("#")[0];
+      return { location, page, boost, title: asText(title), text: asText(text) };
+    });
+    for (const section of sections) if (!pages.has(section.page)) pages.set(section.page, section);
+    postMessage({ type: READY });
+  } else if (type === QUERY) {
+    postMessage({ type: RESULT, data: { items: search(data) } });
+  }
+});

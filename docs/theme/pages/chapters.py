@@ -1,0 +1,119 @@
+"""Merge a chapter with its recording: once for its page, and once for downloading."""
+
+import copy
+import re
+from html import escape
+from pathlib import PurePosixPath
+
+import nbformat
+from nbformat import NotebookNode
+
+from docs.theme.pages import outputs
+from docs.theme.pages.context import Context
+from docs.theme.pages.course import Chapter, Course
+from docs.theme.pages.download import Portable
+from docs.theme.pages.kernel_links import KernelLinks
+from docs.theme.pages.labels import Labels
+from docs.theme.pages.prose import PLACEHOLDER, NotebookProse, Prose
+from docs.theme.pages.text import below_title, fenced, raw
+
+LOCAL_SITE = "http://127.0.0.1:8000/"  # where `make serve` listens
+_WRITEFILE = re.compile(r"%%writefile +(?:-a +)?([\w./-]+) *\n")
+_LANGUAGES = {".py": "python", ".cu": "cuda", ".cuh": "cuda", ".json": "json", ".md": "markdown"}
+_VERSIONS = {"torch": "torch", "triton": "Triton", "cuda": "CUDA", "hip": "ROCm"}
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+
+
+def page(context: Context, prose: Prose, links: KernelLinks, chapter: Chapter) -> str:
+    parts = []
+    for cell in _merged(context, chapter).cells:
+        if cell.cell_type == "markdown":
+            parts.append(prose.expand(cell.source))
+        else:
+            printed = "\n".join(output.get("text", "") for output in cell.outputs)
+            parts += [
+                _code(context, chapter, cell),
+                links.for_cell(cell.source, printed, prose.page),
+            ]
+    eyebrow = f' {{ data-eyebrow="{context.say("chapter", number=chapter.number)}" }}'
+    return below_title("\n\n".join(filter(None, parts)), _header(context, chapter), eyebrow)
+
+
+def download(context: Context, course: Course, chapter: Chapter) -> NotebookNode:
+    notebook = _merged(context, chapter)
+    prose = NotebookProse(context, course, chapter.page, chapter)
+    site = context.url or LOCAL_SITE + ("" if context.lang == "en" else f"{context.lang}/")
+    portable = Portable(site, "chapters")
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = portable(prose.expand(cell.source))
+    notes = [context.say("how_to_run"), _provenance(context, chapter), _warning(context, chapter)]
+    if not context.url:
+        notes.append(context.say("links_are_local"))
+    quoted = "\n>\n".join(f"> {note}" for note in notes if note)
+    notebook.cells.insert(1, nbformat.v4.new_markdown_cell(portable(quoted), id="how-to-run"))
+    return notebook
+
+
+def banner(state: str, text: str) -> str:
+    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    return raw(f'aside.outdated[data-state="{state}"][data-search-exclude="true"]', html)
+
+
+def _code(context: Context, chapter: Chapter, cell: NotebookNode) -> str:
+    if written := _WRITEFILE.match(cell.source):  # its output is only "Writing name.py"
+        language = _LANGUAGES.get(PurePosixPath(written[1]).suffix, "text")
+        return fenced(cell.source[written.end() :], language, written[1], "cell")
+    code = fenced(cell.source, "python", kind="cell")
+    if chapter.run.state == "stale" and cell.execution_count is None:
+        return f"{code}\n\n{raw('div.output.output-absent', context.say('cell_changed'))}"
+    html = outputs.as_html(cell.outputs, cell.id)
+    return f"{code}\n\n{raw('div.output', html)}" if html else code
+
+
+def _header(context: Context, chapter: Chapter) -> str:
+    html = (
+        f"<span>{escape(_provenance(context, chapter))}</span>"
+        f'<a class="md-button download" href="{chapter.name}.ipynb" download>'
+        f"{context.say('download')}</a>"
+    )
+    header = raw('aside.recording[data-search-exclude="true"]', html)
+    warning = _warning(context, chapter)
+    return f"{header}\n\n{banner(chapter.run.state, warning)}" if warning else header
+
+
+def _merged(context: Context, chapter: Chapter) -> NotebookNode:
+    cells, labels = copy.deepcopy(chapter.cells), Labels(context)
+    for index, cell in enumerate(cells):
+        cell.id, cell.metadata = f"cell{index}", {}
+    code = [cell for cell in cells if cell.cell_type == "code"]
+    for number, (cell, twin) in enumerate(zip(code, chapter.run.match(code), strict=True), 1):
+        if twin is not None:
+            cell.outputs = copy.deepcopy(twin.outputs)
+            cell.execution_count = twin.execution_count or number
+            for data in (output.get("data", {}) for output in cell.outputs):
+                if "image/svg+xml" in data:
+                    data["image/svg+xml"] = labels.translate(data["image/svg+xml"])
+    metadata = {"kernelspec": _KERNEL, "language_info": {"name": "python"}}
+    notebook: NotebookNode = nbformat.v4.new_notebook(cells=cells, metadata=metadata)
+    return notebook
+
+
+def _provenance(context: Context, chapter: Chapter) -> str:
+    if chapter.run.state == "missing":
+        return ""
+    about = chapter.run.about
+    versions = [
+        f"{label} {version}"
+        for name, label in _VERSIONS.items()
+        if (version := about["versions"].get(name))
+    ]
+    listed = context.say("comma").join(versions)
+    return context.say("recorded_on", gpu=about["gpu"], date=about["date"], versions=listed)
+
+
+def _warning(context: Context, chapter: Chapter) -> str:
+    if chapter.run.state == "fresh":
+        return ""
+    command = f"pytest --record notebooks/{chapter.name}.py"
+    return context.say(chapter.run.state, command=command, placeholder=PLACEHOLDER)
