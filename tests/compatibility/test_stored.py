@@ -1,6 +1,7 @@
 """Files that version 0.1.0 wrote open whole. Never edit or remake stored/.
 
-That version's own commands made them all. Workspaces have their test in tests/loop.
+That version's own commands made them all: bench.jsonl, exam_timed/ and extracted/ on an H200 that
+was busy with other work, so their times are no measurement to quote. Workspaces are in tests/loop.
 """
 
 import json
@@ -12,9 +13,10 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from harness_min import Verdict
+from harness_min import Verdict, extract
 from harness_min.cli.main import app
 from harness_min.course.exam.sitting import Sitting
+from harness_min.extract.store import Store
 
 ROOT = Path(__file__).parents[2]
 STORED = Path(__file__).with_name("stored")
@@ -77,6 +79,33 @@ def test_an_exam_keeps_its_attempts_and_its_pass(stored):
     assert after["attempts"].pop()["right"]
     del before["format"]
     assert lost(before, after) == []
+
+
+def test_an_exam_keeps_its_speed():
+    [attempt] = json.loads((STORED / "exam_timed/exam.json").read_bytes())["attempts"]
+    best = Sitting.open(STORED / "exam_timed").best
+    assert best.passes and best.speed == attempt["speed"] > 0
+
+
+@pytest.mark.parametrize(("name", "kernels"), [("kept/gate", 1), ("rejected/product", 0)])
+def test_an_extracted_problem_reads_whole(name, kernels):
+    folder = STORED / "extracted" / name
+    record, before = extract.read(folder), json.loads((folder / "manifest.json").read_bytes())
+    del before["schema"]
+    assert lost(before, record.to_dict()) == [] and len(record.kernels) == kernels
+    for kernel in record.kernels:
+        assert f"def {kernel.name}" in record.source(kernel) and kernel.name in record.ptx(kernel)
+        assert record.timed().speedup == before["verdict"]["sides"][0]["speedup"]
+
+
+def test_a_new_extraction_takes_up_an_old_folder_and_moves_nothing(stored):
+    folder = stored / "extracted"
+    with Store(folder).open():
+        index = json.loads((folder / "manifest.json").read_bytes())["problems"]
+    before = json.loads((STORED / "extracted/manifest.json").read_bytes())["problems"]
+    assert len(before) == 2 and lost(before, index) == []
+    for file in STORED.glob("extracted/*/*/**/*.*"):
+        assert (stored / file.relative_to(STORED)).read_bytes() == file.read_bytes()
 
 
 def test_answers_keep_their_grades_their_text_and_their_hints(stored):
