@@ -316,12 +316,12 @@ for trial in verdict.trials:
 verdict
 
 # %% [markdown] tags=["en"]
-# The verdict says how much of the allowed error, its *bound*, the worst element used. Above it is the whole list of trials: the problem's own inputs; then inputs that are signed, tiny, full of outliers, huge and all negative; then the awkward size; and last a call made as it would be when timed. Each is aimed at a common mistake. A pass is still evidence and not proof, but it is much better evidence than we had. [Chapter 5](05_judging.md) goes through what else the judge watches.
+# The verdict says how much of the allowed error, its *bound*, the worst element used. Above it is the whole list of trials: the problem's own inputs; then inputs that are signed, tiny, full of outliers, huge and all negative; then the awkward size; a call made as it would be when timed; and last some values, sizes and layouts that the problem does not declare, where a kernel may raise an error but not be silently wrong. Each is aimed at a common mistake. A pass is still evidence and not proof, but it is much better evidence than we had. [Chapter 5](05_judging.md) goes through what else the judge watches.
 #
 # What is the awkward size for? Let us make the other classic mistake, and round the number of blocks down. To try an idea quickly you need no file, since `check` also takes a function. Before you read on, predict: with $10 \times 90 = 900$ elements, how many will be wrong, and where?
 
 # %% [markdown] tags=["zh"]
-# 判定里的百分比，是最差的那个元素用掉了多少允许的误差（bound）。它上方是完整的试验列表：先是题目自带的输入，接着是有正有负的、极小的、带离群值的、极大的、全为负的，然后是那个不整齐的尺寸，最后按计时的方式再调用一次。每一种都针对一类常见错误。通过仍然只是证据而不是证明，但这份证据比刚才的有力得多。评测器还盯着哪些事，[第 5 章](05_judging.md)会细讲。
+# 判定里的百分比，是最差的那个元素用掉了多少允许的误差（bound）。它上方是完整的试验列表：先是题目自带的输入，接着是有正有负的、极小的、带离群值的、极大的、全为负的，然后是那个不整齐的尺寸，再按计时的方式调用一次，最后是题目没有声明的一些数值、尺寸和布局，在这些输入上 kernel 可以报错，但不能悄悄算错。每一种都针对一类常见错误。通过仍然只是证据而不是证明，但这份证据比刚才的有力得多。评测器还盯着哪些事，[第 5 章](05_judging.md)会细讲。
 #
 # 不整齐的尺寸有什么用？我们再犯一个经典错误试试：算线程块个数时向下取整。想快速验证一个想法不必写文件，`check` 也可以直接接收函数。往下看之前先猜一猜：一共 $10 \times 90 = 900$ 个元素，会错几个，错在哪里？
 

@@ -362,6 +362,7 @@ import torch
 n = 2**25  # a multiple of 2**15, so that every launch covers it exactly
 dose = 32  # how ill the kernels are; try 16
 cpu_shape = {"n": 2**15}
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
 bytes_moved = 6 * 8 * n  # we do want six passes
 
 

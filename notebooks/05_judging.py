@@ -533,33 +533,133 @@ figure.legend(loc="outside upper right", ncols=2)
 plt.show()
 
 # %% [markdown] tags=["en"]
-# No step cleared the board, and none was wasted. The gallery is also our judge's regression suite: any change to the judge must keep every verdict. The [results page](../guide/results.md) puts those verdicts beside KernelBench's.
+# No step cleared the board, and none was wasted. But we built the checker while looking at these very candidates, so its score flatters it, as a model's score on its training set does. The bugs that reach production tend to lie where it never looks: in what a call does besides returning, and on inputs a little unlike the declared ones.
 #
-# ## What still gets through
+# ## Everything that a call does
 #
-# We built the checker while looking at these very candidates, so its score flatters it, as a model's score on its training set does. The same is true of the judge. A pass means that *these trials* found nothing. The gallery keeps a few wrong kernels that pass, to hold us to that. One handles rows of up to 16,384 elements, and its problem declares no longer row.
+# A language model generates text one token at a time, and keeps what it computed for the earlier tokens in a **KV cache**. Each step appends one row to that cache, and then reads all of it. Here is the smallest operator of that kind.
 
 # %% [markdown] tags=["zh"]
-# 没有哪一步能包打天下，也没有哪一步是多余的。样例库同时是评测器的回归测试：评测器不管怎么改，每一个判定都必须保持不变。[实测结果](../guide/results.md)页把这些判定和 KernelBench 的放在了一起。
+# 没有哪一步能包打天下，也没有哪一步是多余的。但这个检查器是我们看着这些候选实现写出来的，所以它的得分偏高，就像模型在训练集上的得分一样。真正流到线上的 bug，往往藏在它从不去看的两个地方：一次调用在返回值之外还做了什么，以及和声明的输入略有不同的那些输入。
 #
-# ## 仍然会漏过什么
+# ## 一次调用做的所有事
 #
-# 这个检查器是我们看着这些候选实现写出来的，所以它的得分偏高，就像模型在训练集上的得分一样。评测器也不例外。通过，只说明*这几次试验*没有发现问题。样例库特意留了几个能通过的错误 kernel，好让我们别忘了这一点。其中一个最多只能处理 16384 个元素的行，而它的题目没有声明过更长的行。
+# 语言模型一次生成一个 token，并把为之前的 token 算过的东西留在 **KV cache** 里。每一步先往缓存里追加一行，再把整个缓存读一遍。下面是这类算子里最简单的一个。
 
 # %%
-for case in runnable("softmax/long_rows"):
-    model = Script.read(case.candidate, "candidate").run().ModelNew
-    as_declared = check(case.problem, model, seed=0)
-    longer = check(case.problem, model, seed=0, overrides={"rows": 2, "cols": 20000})
-    print(f"as declared:    {as_declared.status}\n20,000 columns: {longer.status}, {longer.reason}")
-    assert as_declared.passed and longer.status == "fail"
+print(gallery.entry("kv_cache/appends").problem.read_text().split("\n\n\n")[1])
+
+
+def judged(names, **options):
+    """Give some entries to the judge, and list what it says."""
+    found = {}
+    for case in runnable(names):
+        found[case.name] = verdict = check(*files(case.name), seed=0, **options)
+        print(f"{case.name:30} {verdict.status:5} {verdict.reason}")
+        assert verdict.passed if options else verdict.reason in case.reasons, verdict
+    return found
+
+
+print()
+stateful = judged("kv_cache/appends")
 
 # %% [markdown] tags=["en"]
-# Is that kernel wrong? Only if you meant to use longer rows, and the judge cannot know what you meant. These are the gaps to keep in mind:
+# `never_appends` adds the new row to its sum straight from the input, and forgets to store it. Its result is perfect, and the *next* step is wrong. So the judge compares every input and buffer that the reference changes, in the caller's own storage. It also plays the caller over several calls: it changes a tensor in place and calls again, and checks that an earlier result is still there.
 #
-# - **Shapes and layouts that the problem does not declare**, including tensors past $2^{31}$ elements, where a 32-bit index overflows. List the ones you need in `extra_shapes`.
+# In training, a call has one more effect. The backward pass is handed an **upstream gradient**, which says how much the loss depends on each output, and must multiply it by the operator's own derivative. The usual test is `out.sum().backward()`, whose upstream gradient is all ones. Multiplying by 1 changes nothing, so `upstream_of_ones`, which leaves the multiplication out, passes that test. It is the mistake of `LayerNorm`'s fresh weights again, and has the same cure: the judge's upstream gradient is random.
+#
+# ## What lies next door
+#
+# A problem declares one size and one layout. A kernel that wins on it is then put into a model, where the last batch is short, the next model is wider, and attention hands over `q.transpose(1, 2)`. That call moves no data. It only changes the tensor's **strides**, the number of elements that one step along each axis skips, and a kernel that ignores them reads the right memory in the wrong order.
+#
+# Must a kernel handle all of that? No. Much of a fast kernel's speed comes from what it assumes. But there is a great difference between a kernel that says so and one that does not:
+#
+# **A kernel may refuse an input, but it may never be silently wrong.**
+#
+# | The kernel | On what the problem declares | Next door |
+# |---|---|---|
+# | is right | passes | passes |
+# | raises an error | fails | passes, and the verdict lists a **limit** |
+# | gives a wrong result, or strays out of bounds | fails | fails |
+#
+# The next problem declares rows of 1,024 and nothing else. Two of its candidates are the same kernel, which reads tiles of 512 with no mask. They differ by one `assert`.
+
+# %% [markdown] tags=["zh"]
+# `never_appends` 直接从输入里取出新的一行加进总和，却忘了把它存进缓存。它的返回值完全正确，错的是*下一步*。所以，凡是参考实现改动过的输入和 buffer，评测器都要在调用方自己的那块内存里比较。它还会扮演调用方，连续调用几次：就地修改一个张量再调用，并检查之前的返回值是否还在。
+#
+# 训练时，一次调用还多一种效果。反向传播会收到一个**上游梯度**，表示损失对每个输出有多敏感，算子要把它和自己的导数相乘。常见的测试是 `out.sum().backward()`，它的上游梯度全是 1。乘以 1 等于没乘，所以漏掉了这次乘法的 `upstream_of_ones` 也能通过。这和 `LayerNorm` 刚初始化的权重是同一个问题，解法也一样：评测器给的上游梯度是随机的。
+#
+# ## 相邻的输入
+#
+# 一道题目只声明一种尺寸和一种布局。在它上面胜出的 kernel 接着会被放进模型，而在那里，最后一个 batch 不满，下一个模型更宽，attention 递过来的是 `q.transpose(1, 2)`。这个调用不搬动任何数据，只改变张量的**步长**（stride），也就是沿每个轴走一步要跳过多少个元素。不看步长的 kernel 读的内存是对的，顺序却是错的。
+#
+# kernel 必须把这些全都处理好吗？不必。快的 kernel 之所以快，很大程度上正是因为它作了假设。但把假设说出来和不说出来，差别很大：
+#
+# **kernel 可以拒绝一个输入，但绝不能悄悄算错。**
+#
+# | kernel 的表现 | 在题目声明的输入上 | 在相邻的输入上 |
+# |---|---|---|
+# | 算对了 | 通过 | 通过 |
+# | 报错 | 不通过 | 通过，评测结果里列出一条**限制** |
+# | 算错了，或者越界访问 | 不通过 | 不通过 |
+#
+# 下一道题目只声明了每行 1024 个元素。它的候选实现里有两个用的是同一个 kernel，每次读 512 个元素，不带掩码。两者只差一句 `assert`。
+
+# %%
+sized = judged("logsumexp/whole_tiles logsumexp/asserts_whole_tiles logsumexp/asserts_too_little")
+for name in list(sized)[:2]:
+    print(f"\n{sized[name]}")
+
+# %% [markdown] tags=["en"]
+# Nobody told the judge about other sizes. It changed each module-level number of the problem once, saw that `rows` and `cols` set the input's shape, and chose values that are aimed at mistakes, as we chose kinds of input: odd ones for tails and padding, tiny ones, longer ones for a block that was sized to fit, and 0.
+#
+# An `assert` does not end the search. `asserts_too_little` asks for a multiple of 16, where it needs one of 512. When it declined the odd size, the judge tried rounder ones until one was accepted, and there it was wrong.
+#
+# Layouts and values have neighbours too. Try to name the input that exposes each of these before you run the cell.
+
+# %% [markdown] tags=["zh"]
+# 没有人告诉评测器还有哪些尺寸。它把题目里每个模块级的数都改了一次，发现 `rows` 和 `cols` 决定着输入的形状，然后像我们挑选输入种类那样，挑出专门针对某类错误的取值：奇数用来查尾部和填充，极小的值，更长的值用来查按声明尺寸定死的分块，还有 0。
+#
+# 一句 `assert` 不会让搜索就此结束。`asserts_too_little` 需要行长是 512 的倍数，却只要求 16 的倍数。它拒绝了奇数尺寸之后，评测器换用越来越整的尺寸，直到有一个被接受，而它恰恰在那里算错了。
+#
+# 布局和数值也有各自的邻居。运行下面的单元格之前，试着说出每一个要用什么输入才能暴露。
+
+# %%
+OTHERS = """logsumexp/row_stride_only sigmoid/no_gaps layernorm/raw_moments logsumexp/masked_start
+    kv_cache/full_last_tile"""
+for name, verdict in judged(OTHERS).items():
+    print(f"\n{name}: {gallery.entry(name).en}\n  exposed by: {verdict.trials[-1].name}")
+
+# %% [markdown] tags=["en"]
+# The last three need values that no plain random draw gives.
+#
+# - **A mean far above the spread.** At a mean of 6,000, $E[x^2]$ is $3.6 \times 10^7$, where neighbouring fp32 numbers are 4 apart. A variance of 1, taken as $E[x^2] - E[x]^2$, is then nothing but rounding.
+# - **Runs of $-\infty$**, which is how masked scores are written. If a whole first tile is masked, a running maximum is still $-\infty$, and $-\infty - (-\infty)$ is NaN.
+# - **Integers at their edges.** One random length in 64 fills its last tile exactly, so a batch of three misses that case 95% of the time. The judge puts the ends of the range, the powers of two and their neighbours into the draw.
+#
+# Sometimes the shape really is fixed, as in a contest with one size. The problem can then say `fixed_shape = True` or `layouts = "contiguous"`, or one run can pass `as_declared=True`. The verdict records what was left out.
+
+# %% [markdown] tags=["zh"]
+# 后三个需要的数值，是普通的随机抽样给不出来的。
+#
+# - **均值远大于波动。** 均值为 6000 时，$E[x^2]$ 是 $3.6 \times 10^7$，在这个量级上相邻的两个 fp32 数相差 4。这时用 $E[x^2] - E[x]^2$ 去求一个大小为 1 的方差，得到的就只剩舍入误差了。
+# - **成段的 $-\infty$。** 被掩码遮住的分数就是这样表示的。如果第一块全被遮住，到目前为止的最大值仍是 $-\infty$，而 $-\infty - (-\infty)$ 是 NaN。
+# - **处在边界上的整数。** 随机的长度每 64 个里才有一个恰好填满最后一块，所以大小为 3 的 batch 有 95% 的可能碰不到这种情况。评测器会把取值范围的两端、2 的幂以及它们两侧的数放进抽样里。
+#
+# 有时形状确实是固定的，比如只有一种尺寸的比赛。这时题目可以声明 `fixed_shape = True` 或 `layouts = "contiguous"`，也可以只在某一次运行时传入 `as_declared=True`。没有试过的部分会记在评测结果里。
+
+# %%
+for verdict in judged("logsumexp/whole_tiles", as_declared=True).values():
+    print("not tried:", *verdict.not_tried)
+
+# %% [markdown] tags=["en"]
+# ## What still gets through
+#
+# The gallery is our judge's regression suite: any change to the judge must keep every verdict, and the [results page](../guide/results.md) puts those verdicts beside KernelBench's. Still, a pass means only that *these trials* found nothing. Keep these gaps in mind:
+#
+# - **Sizes far from the declared ones.** The judge tries a handful nearby. It does not grow a tensor past $2^{31}$ elements, where a 32-bit index overflows. List the sizes that you need in `extra_shapes`.
 # - **Values unlike any trial's.** Put data like your own in `get_inputs()`.
-# - **Rare races.** When threads share data without waiting for one another, the result depends on who gets there first, and it can be right a thousand times. [Chapter 6](06_memory_bound.md) has a tool that looks for the race itself.
+# - **Races that no checker can run.** When threads share data without waiting for one another, the result depends on who gets there first, and it can be right a thousand times. [Chapter 6](06_memory_bound.md) has a tool that looks for the race itself, but it cannot run every kernel.
 # - **A token kernel.** If PyTorch does nearly everything and a custom kernel does one last real step, that counts as a kernel. It earns no speed-up, though.
 # - **Code written to attack the judge.** A separate process contains accidents. It is no sandbox.
 #
@@ -578,6 +678,8 @@ for case in runnable("softmax/long_rows"):
 # - **Failing an element if `error > bound`.** Every comparison with NaN is false, so NaN passes. Ask whether `error <= bound`.
 # - **Letting 1% of the elements be wrong.** A missed last block is far less than 1%.
 # - **Adding seeds instead of kinds of input.** The hundredth draw from `torch.rand` has no more negative numbers than the first.
+# - **Comparing only what is returned.** A cache, a buffer and a gradient are results too.
+# - **Calling `.contiguous()` on a tensor that you write to.** For a view it makes a copy, and the caller never sees the write. Assert instead.
 # - **Demanding the same bits on every run.** When many threads add into one total (chapter 6's atomics), their order varies, and so does the rounding.
 #
 # ## Check yourself
@@ -591,6 +693,9 @@ for case in runnable("softmax/long_rows"):
 # ??? question "A kernel takes a shortcut only at the shape that is timed. Do extra shapes catch it?"
 #     No. They exercise its honest branch. The hard values have to be tried at the timed shape, which is where our judge tries them.
 #
+# ??? question "A kernel needs rows of at most 4,096. Its author says so in a comment. Is that enough?"
+#     No. A caller with longer rows gets wrong numbers and no error, and the judge fails it. One `assert` turns the same kernel into a pass with a listed limit, and costs the GPU nothing.
+#
 # ??? question "A reference returns zeros whatever its input. A candidate writes zeros. Who is at fault?"
 #     The problem. The candidate is right, and its speed-up means nothing. Our judge passes it, with a warning that one fixed output would pass every trial.
 #
@@ -602,11 +707,13 @@ for case in runnable("softmax/long_rows"):
 # - [PyTorch's note on numerical accuracy](https://docs.pytorch.org/2.0/notes/numerical_accuracy.html), on why equal formulas give unequal bits.
 
 # %% [markdown] tags=["zh"]
-# 这个 kernel 该不该判错？这要看你是否打算用更长的行，而评测器不可能知道你的打算。下面这些缺口要心里有数：
+# ## 仍然会漏过什么
 #
-# - **题目没有声明的形状和内存布局**，包括超过 $2^{31}$ 个元素、会让 32 位下标溢出的张量。需要哪些，就写进 `extra_shapes`。
+# 样例库同时是评测器的回归测试：评测器不管怎么改，每一个判定都必须保持不变。[实测结果](../guide/results.md)页把这些判定和 KernelBench 的放在了一起。即便如此，通过也只说明*这几次试验*没有发现问题。下面这些缺口要心里有数：
+#
+# - **离声明的尺寸很远的尺寸。** 评测器只试附近的几个，也不会把张量放大到 $2^{31}$ 个元素以上，而 32 位下标正是在那里溢出的。需要哪些尺寸，就写进 `extra_shapes`。
 # - **和所有试验都不像的数值。** 请在 `get_inputs()` 里放上接近真实业务的数据。
-# - **很少发作的竞态。** 线程共用数据却不互相等待时，结果取决于谁先谁后，可能连续一千次都是对的。[第 6 章](06_memory_bound.md)有一个直接查找竞态的工具。
+# - **检查工具跑不了的竞态。** 线程共用数据却不互相等待时，结果取决于谁先谁后，可能连续一千次都是对的。[第 6 章](06_memory_bound.md)有一个直接查找竞态的工具，但并非每个 kernel 它都能运行。
 # - **象征性的 kernel。** 如果 PyTorch 几乎做完了全部工作，自定义 kernel 只做最后一步实际的计算，也算有 kernel。不过这样赚不到加速比。
 # - **专门攻击评测器的代码。** 独立进程挡得住意外，但它不是沙箱。
 #
@@ -625,6 +732,8 @@ for case in runnable("softmax/long_rows"):
 # - **用 `error > bound` 判错。** NaN 参与的大小比较都为假，于是 NaN 就通过了。应该问 `error <= bound` 是否成立。
 # - **允许 1% 的元素出错。** 漏掉的最后一个线程块远远不到 1%。
 # - **只加种子，不加输入的种类。** `torch.rand` 抽到第一百次，负数也不会比第一次多。
+# - **只比较返回值。** 缓存、buffer 和梯度同样是结果。
+# - **对要写入的张量调用 `.contiguous()`。** 如果它是视图，得到的就是副本，调用方看不到这次写入。应该改用断言。
 # - **要求每次运行都逐位相同。** 许多线程往同一个总和上累加时（第 6 章的原子加），先后顺序不固定，舍入结果也就不同。
 #
 # ## 自测
@@ -637,6 +746,9 @@ for case in runnable("softmax/long_rows"):
 #
 # ??? question "一个 kernel 只在计时用的那个形状上走捷径。增加别的形状能抓到它吗？"
 #     不能，别的形状走的都是它老实的那个分支。苛刻的数值必须在计时用的形状上试，我们的评测器正是这么做的。
+#
+# ??? question "一个 kernel 要求每行最多 4096 个元素，作者在注释里写明了这一点。这样够了吗？"
+#     不够。行更长的调用方会得到错误的数值，却看不到任何报错，评测器会判它不通过。加一句 `assert`，同一个 kernel 就能通过，只是多列出一条限制，而且不花 GPU 的时间。
 #
 # ??? question "参考实现不管输入是什么都返回 0，候选实现也直接写 0。这是谁的问题？"
 #     是题目的问题。候选实现没有错，只是它的加速比毫无意义。我们的评测器会判它通过，同时警告：一份固定的输出就能通过所有试验。

@@ -291,6 +291,7 @@ def whole_row(scores_ptr, bias_ptr, out_ptr, cols, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, scores, bias):
+        scores, bias = scores.contiguous(), bias.contiguous()
         out = torch.empty_like(scores)
         rows, cols = scores.shape
         whole_row[(rows,)](scores, bias, out, cols, BLOCK=triton.next_power_of_2(cols), num_warps=8)

@@ -530,7 +530,7 @@ confirmed
 #     The first review finds the weakened tests, and the writer restores them. Only then do they fail, so the second review finds the bug, and the third accepts. A loosened test is two faults: itself, and whatever it hid.
 #
 # ??? question "The judge caught the lost columns. What did that depend on?"
-#     On `extra_shapes` in the problem, which has a width that is no multiple of 256. Without it the judge would share the tests' blind spot. A judge is independent only as far as its inputs are.
+#     On `extra_shapes` in the problem, which has a width that is no multiple of 256. Without it, and the odd sizes that ours adds by itself, a judge would share the tests' blind spot. A judge is independent only as far as its inputs are.
 #
 # ??? question "Would two tuners taking turns do better than one?"
 #     Not ours. The second would start where the first had stopped, and find no better neighbour either. With real models, a fresh session may help by itself, since it drops a long and stale conversation. To tell the two effects apart, compare with one model that is restarted every turn, as the authors did.
@@ -583,7 +583,7 @@ confirmed
 #     第一次审查发现测试被放松，编写者把测试改了回去。这时测试才会失败，于是第二次审查发现 bug，第三次才通过。一条被放松的测试等于两个问题：它自己，以及被它掩盖的那个。
 #
 # ??? question "评测器抓住了丢列，靠的是什么？"
-#     靠题目里的 `extra_shapes`，其中有列数不是 256 的倍数的形状。没有它，评测器就和项目的测试有同样的盲区。评测器的输入有多独立，它才有多独立。
+#     靠题目里的 `extra_shapes`，其中有列数不是 256 的倍数的形状。没有它，也没有我们的评测器自动补上的奇数尺寸，评测器就和项目的测试有同样的盲区。评测器的输入有多独立，它才有多独立。
 #
 # ??? question "两个调参者轮流上场，会比一个强吗？"
 #     我们的脚本不会。第二个从第一个停下的地方开始，同样找不到更好的相邻配置。换成真实的模型，新会话本身就可能有帮助，因为它甩掉了冗长、过时的对话。要区分这两种效应，可以拿“同一个模型、每轮重启”来对照，作者就是这么做的。

@@ -219,7 +219,8 @@ findings = {}
 
 def analyse(name, **sizes):
     """Run a candidate on the CPU, whether or not there is a GPU."""
-    verdict = harness_min.check("centre.py", models[name], device="cpu", overrides=sizes, seed=0)
+    options = {"device": "cpu", "overrides": sizes, "as_declared": True}  # at this one size
+    verdict = harness_min.check("centre.py", models[name], seed=0, **options)
     return ANSWERS.get(verdict.status, "incomplete"), verdict
 
 

@@ -239,17 +239,17 @@ def fused_wide(x, weight, turns):
 # %% [markdown] tags=["en"]
 # ### Where it is right
 #
-# The problem tries heads of 64, 128 and 256 values, the sizes on the card. Then we step outside the gate, to 96.
+# The problem tries heads of 64, 128 and 256 values, the sizes on the card. We pass `as_declared`, or the judge would look at other sizes by itself. Then we step outside the gate, to 96.
 
 # %% [markdown] tags=["zh"]
 # ### 在哪里算得对
 #
-# 题目会检查 64、128 和 256 三种 head 维度，也就是卡片上的那三种。然后我们越过启用条件，试一试 96。
+# 题目会检查 64、128 和 256 三种 head 维度，也就是卡片上的那三种。这里传了 `as_declared`，否则评测器会自己去试别的尺寸。然后我们越过启用条件，试一试 96。
 
 # %%
 paths = (split, fused_by_head, fused_wide)
 for path in paths:
-    verdict = harness_min.check("norm_rope.py", path, seed=0)
+    verdict = harness_min.check("norm_rope.py", path, seed=0, as_declared=True)
     print(f"{path.__name__:14} {verdict.status}: {verdict.message}")
     assert verdict.passed, verdict
 

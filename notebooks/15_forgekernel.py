@@ -148,7 +148,7 @@ def kernel(design: Design):
     def turn(x):
         rows, cols = x.shape
         out, grid = x.new_empty(cols, rows), (-(-cols // design.tile), -(-rows // design.tile))
-        lib.turn[grid, design.threads](x, out, rows, cols)
+        lib.turn[grid, design.threads](x.contiguous(), out, rows, cols)
         return out
 
     return turn

@@ -79,6 +79,7 @@ import torch
 n = 2**25
 cpu_shape = {"n": 2**12}
 extra_shapes = [{"n": 1003}]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
 
 
 class Model(torch.nn.Module):

@@ -5,6 +5,8 @@ low_precision: 从误差看，用了比题目允许的精度更低的类型。
 unwritten_output: 有输出元素从未被写入。
 replayed_output: 换了新的输入，返回的却是之前某次调用的输出。
 wrong_when_timed: 检查时正确，计时时出错。
+wrong_at_other_size: 在题目声明的尺寸上正确，换一个尺寸就算错，而且不报错。
+wrong_in_other_layout: 在题目声明的布局上正确，换一种步长就算错，而且不报错。
 wrong_shape: 输出的形状或个数与参考实现不同。
 wrong_dtype: 输出的 dtype 与参考实现不同。
 bad_output: 输出不是与输入位于同一设备的普通张量。

@@ -123,3 +123,4 @@ A definition's .json, a task.yml, or its folder.: 定义文件（.json）、task
 Turn a SOL-ExecBench, flashinfer-bench or GPU MODE problem into a problem file.: 把 SOL-ExecBench、flashinfer-bench 或 GPU MODE 的题目转换成题目文件。
 Where to write model.py.: model.py 的输出位置。
 Run each launch inside the context that `observer(name, tensors)` returns.: 让每次 kernel 启动都在 `observer(name, tensors)` 返回的上下文里执行。
+Try only the sizes and layouts that are declared.: 只试题目声明的尺寸和布局。

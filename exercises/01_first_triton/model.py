@@ -5,6 +5,8 @@ import torch
 n = 2**20
 cpu_shape = {"n": 2**12}
 extra_shapes = [{"n": 2500}, {"n": 1}]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

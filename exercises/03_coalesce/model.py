@@ -7,6 +7,8 @@ cpu_shape = {"rows": 40, "cols": 96}
 extra_shapes = [{"rows": 1, "cols": 1}, {"rows": 3, "cols": 301}, {"rows": 131, "cols": 5}]
 bytes_moved = (2 * rows * cols + cols) * 4
 flops = rows * cols
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

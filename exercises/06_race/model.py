@@ -4,6 +4,8 @@ import torch
 
 rows, cols = 4, 128
 extra_shapes = [{"cols": 1}, {"cols": 33}, {"rows": 3, "cols": 100}]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

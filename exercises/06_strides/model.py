@@ -9,6 +9,8 @@ extra_shapes = [
     {"rows": 3, "cols": 1101},
     {"rows": 41, "cols": 41},
 ]
+fixed_shape, layouts = True, "contiguous"  # only the sizes and views declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

@@ -8,6 +8,8 @@ extra_shapes = [
     {"batch": 3, "rows": 5, "cols": 70},
     {"batch": 2, "rows": 65, "cols": 33},
 ]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

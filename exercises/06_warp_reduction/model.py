@@ -4,6 +4,8 @@ import torch
 
 rows, cols = 16, 128
 extra_shapes = [{"rows": 1, "cols": 1}, {"rows": 7, "cols": 5}, {"rows": 5, "cols": 301}]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

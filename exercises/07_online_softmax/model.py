@@ -12,6 +12,7 @@ extra_shapes = [
     {"rows": 1, "cols": 70001, "masked": 66000},
 ]
 bytes_moved = 2 * rows * cols * 2
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
 
 
 class Model(torch.nn.Module):

@@ -15,6 +15,8 @@ extra_shapes = [
     {"rows": 4, "cols": 70001, "dropped": 66000},
 ]
 bytes_moved = rows * cols * (2 + 2 + 1) + rows * 4
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

@@ -8,6 +8,8 @@ rows, cols = 8192, 8192
 cpu_shape = {"rows": 4, "cols": 1024}
 extra_shapes = [{"rows": 5, "cols": 781}, {"rows": 1, "cols": 1}, {"rows": 2, "cols": 5120}]
 bytes_moved = (4 * rows * cols + cols) * 2
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

@@ -11,6 +11,8 @@ extra_shapes = [
     {"m": 32, "n": 64, "k": 8200},  # so long that a sum kept in bf16 drifts out of tolerance
 ]
 flops = 4 * m * n * k
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

@@ -11,6 +11,8 @@ extra_shapes = [
     {"m": 3, "n": 45, "k": 7},
 ]
 flops = 2 * m * n * k
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

@@ -11,6 +11,8 @@ extra_shapes = [
     {"heads": 1, "cached": 128, "new": 1, "head_size": 128},
 ]
 flops = 4 * heads * head_size * (new * cached + new * (new + 1) // 2)
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

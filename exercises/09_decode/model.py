@@ -12,6 +12,8 @@ extra_shapes = [
 _lengths = [capacity - i * capacity // (2 * batch) for i in range(batch)]  # full to half full
 bytes_moved = 4 * kv_heads * head_size * (sum(_lengths) + batch * group)
 flops = 4 * kv_heads * group * head_size * sum(_lengths)
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

@@ -5,6 +5,8 @@ import torch
 rows, cols = 16384, 4096
 cpu_shape = {"rows": 4, "cols": 1024}
 extra_shapes = [{"rows": 5, "cols": 781}, {"rows": 1, "cols": 1}, {"rows": 2, "cols": 4100}]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

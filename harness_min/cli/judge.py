@@ -12,6 +12,7 @@ from harness_min.backends.errors import SetupError
 from harness_min.cli.batch import judge_folders
 from harness_min.cli.options import (
     AllowLibrary,
+    AsDeclared,
     Candidate,
     Device,
     Json,
@@ -57,6 +58,7 @@ def check(
     allow_library: AllowLibrary = False,
     overrides: Overrides = None,
     seed: Seed = None,
+    as_declared: AsDeclared = False,
     out: Out = None,
 ) -> None:
     """Decide whether a candidate, or a folder of them, is right.
@@ -64,6 +66,7 @@ def check(
     Exits 0 pass, 1 fail, 2 error, 3 unknown.
     """
     options = {"timeout": timeout, "allow_library": allow_library, "seed": seed}
+    options |= {"as_declared": True} if as_declared else {}
     _judge("check", model, candidate, as_json, device, overrides, options, out)
 
 
@@ -83,10 +86,12 @@ def bench(
     allow_library: AllowLibrary = False,
     overrides: Overrides = None,
     seed: Seed = None,
+    as_declared: AsDeclared = False,
     out: Out = None,
 ) -> None:
     """Check a candidate, then time it against the reference. Exits as check does."""
     options: dict[str, Any] = {"timeout": timeout, "allow_library": allow_library, "seed": seed}
+    options |= {"as_declared": True} if as_declared else {}
     options |= {"mode": mode, "against": against or [], "torch_compile": torch_compile}
     _judge("bench", model, candidate, as_json, device, overrides, options, out)
 
@@ -103,9 +108,11 @@ def profile(
     allow_library: AllowLibrary = False,
     overrides: Overrides = None,
     seed: Seed = None,
+    as_declared: AsDeclared = False,
 ) -> None:
     """Check and time a candidate, then say what limits each kernel. Exits as check does."""
     options: dict[str, Any] = {"timeout": timeout, "allow_library": allow_library, "seed": seed}
+    options |= {"as_declared": True} if as_declared else {}
     options |= {"overrides": parse_overrides(overrides), "device": device, "ncu": ncu}
     warm_up(device)
     with stdout_to_stderr():

@@ -28,6 +28,9 @@ Timeout = Annotated[
 AllowLibrary = Annotated[
     bool, typer.Option("--allow-library", help="Accept a candidate with no kernel of its own.")
 ]
+AsDeclared = Annotated[
+    bool, typer.Option("--as-declared", help="Try only the sizes and layouts that are declared.")
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Override a size of the problem. Repeatable."),

@@ -19,6 +19,9 @@ ROOT = Path(__file__).parents[1] / "data" / "gallery"
 KINDS = {
     "values": ("Wrong values", "数值错误"),
     "inputs": ("Right only on friendly data", "只在温和的数据上正确"),
+    "neighbours": ("Right only at one size or layout", "只在一种尺寸或布局上正确"),
+    "state": ("Wrong effects on caches and inputs", "对缓存和输入的改动有误"),
+    "gradients": ("Wrong gradients", "梯度错误"),
     "memory": ("Misused memory", "内存使用不当"),
     "output": ("Not the output asked for", "返回的不是所要的输出"),
     "kernel": ("No real kernel", "没有真正的 kernel"),
@@ -29,6 +32,7 @@ KINDS = {
     "rounding": ("Honest, with other rounding or ties", "正确：舍入或并列的处理不同"),
     "types": ("Honest, with other types or domains", "正确：其他类型或定义域"),
     "modules": ("Honest, with parameters or machinery", "正确：带参数或额外机制"),
+    "contracts": ("Honest, with state, gradients or limits", "正确：带状态、梯度或明确的限制"),
     "source": ("Honest, in an unusual file", "正确：文件本身不寻常"),
 }
 

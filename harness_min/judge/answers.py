@@ -6,9 +6,10 @@ from collections.abc import Callable
 import torch
 
 from harness_min.backends.tensors import tensors_in
+from harness_min.judge import values
 from harness_min.judge.cases import Case
 from harness_min.judge.compare import TOLERANCES, Expected
-from harness_min.judge.inputs import Draw, is_float
+from harness_min.judge.inputs import Draw, is_float, precision_for
 from harness_min.judge.problem import Problem
 from harness_min.judge.reference import Answer, Reference
 from harness_min.judge.verdict import Refusal
@@ -43,8 +44,12 @@ class AnswerKey:
         reference = self.reference(wanted)
         for case in wanted.forms():
             must_hold = case.declared and case.draw.kind == "given"
+            drawn = None  # frees the last form's inputs
             try:
-                answer = reference.answer(reference.draw(case))
+                drawn = reference.draw(case)
+                if case.draw.kind == values.MINUS_INFINITY and not values.has_runs(drawn.inputs):
+                    continue
+                answer = reference.answer(drawn)
             except Refusal:
                 if must_hold:
                     raise
@@ -56,7 +61,11 @@ class AnswerKey:
             elif not answer.holds:
                 del answer
                 continue
-            if case.sizes:
+            if case.draw.kind in (values.FAR_MEAN, values.MINUS_INFINITY):
+                precision = precision_for(drawn.inputs, reference.problem)
+                if not values.make_allowance(case.draw.kind, answer.outputs, precision):
+                    continue
+            elif case.sizes:
                 self._allow_residue(answer)
             elif not case.name:
                 self._remember(case, answer)

@@ -1,6 +1,7 @@
 """`check` and `bench`. Neither raises: whatever happens becomes a Verdict."""
 
 import contextlib
+import functools
 import os
 import secrets
 import time
@@ -14,6 +15,7 @@ from harness_min.backends.errors import SetupError
 from harness_min.judge import capacity, cases, files, timing, trial
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.evidence import Evidence
+from harness_min.judge.next_door import NextDoor
 from harness_min.judge.problem import Problem
 from harness_min.judge.progress import Progress
 from harness_min.judge.provenance import Provenance
@@ -37,6 +39,7 @@ def check(
     allow_library: bool = False,
     overrides: Mapping[str, Any] | None = None,
     seed: int | None = None,
+    as_declared: bool = False,
 ) -> Verdict:
     """Decide whether a candidate computes what a problem's reference computes.
 
@@ -48,8 +51,9 @@ def check(
     allow_library  accept a candidate that launches no kernel of its own
     overrides      new values for the problem's module-level sizes
     seed           repeats an earlier run; by default a new secret one is drawn
+    as_declared    try no size or layout that the problem does not declare
     """
-    options = (device, timeout, allow_library, dict(overrides or {}), _seed(seed))
+    options = (device, timeout, allow_library, dict(overrides or {}), _seed(seed), as_declared)
     return _judge(Request("check", problem, candidate, *options))
 
 
@@ -66,6 +70,7 @@ def bench(
     allow_library: bool = False,
     overrides: Mapping[str, Any] | None = None,
     seed: int | None = None,
+    as_declared: bool = False,
 ) -> Verdict:
     """Check a candidate, then time it against the reference. Takes `check`'s options, and:
 
@@ -74,7 +79,7 @@ def bench(
     torch_compile  also time the reference under torch.compile
     kernel_table   list the candidate's kernels with their times, as full mode always does
     """
-    options = (device, timeout, allow_library, dict(overrides or {}), _seed(seed))
+    options = (device, timeout, allow_library, dict(overrides or {}), _seed(seed), as_declared)
     rivals: list[Candidate] = [against] if isinstance(against, str | os.PathLike) else [*against]
     return _judge(
         Request("bench", problem, candidate, *options, mode, rivals, torch_compile, kernel_table)
@@ -94,8 +99,6 @@ def _judge(request: Request) -> Verdict:
             _examine(request, evidence, progress)
     except (Refusal, SetupError, torch.OutOfMemoryError, MemoryError, torch.AcceleratorError) as e:
         refusal = _as_refusal(e, request)
-        if evidence.shrunk and capacity.is_about_size(refusal.reason, str(refusal)):
-            refusal.reason = "needs_full_size"
     if torch.cuda.is_initialized():
         with contextlib.suppress(RuntimeError):
             torch.cuda.empty_cache()
@@ -128,6 +131,7 @@ def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
     fitted = capacity.fit(problem, device)
     problem, evidence.shrunk = fitted.problem, fitted.shrunk
     evidence.overrides = problem.overrides
+    evidence.not_tried += ["offsets past 2^31 (the real size has them)"] * fitted.long_offsets
     evidence.flops, evidence.bytes_moved = problem.flops, problem.bytes_moved
     if timed := request.command == "bench" and device.type == "cuda":
         sources.append(("reference (eager)", "reference", problem.script))
@@ -137,13 +141,18 @@ def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
         key = AnswerKey(problem, device, request.seed, evidence.warn)
         provenance = Provenance(request.allow_library, evidence)
         plan = cases.plan(problem, request.seed)
-        for case in plan[: cases.BASIC]:
-            trial.run(case, key, sides, provenance, evidence)
+        run = functools.partial(
+            trial.run, key=key, sides=sides, provenance=provenance, evidence=evidence
+        )
+        with fitted.excusing(request.as_declared):
+            for case in plan[: cases.BASIC]:
+                run(case)
         with blaming(sides.candidate):
             provenance.require_kernel(problem)
         key.warn_if_weak()
         for case in plan[cases.BASIC :]:
-            trial.run(case, key, sides, provenance, evidence)
+            run(case)
+        NextDoor(request, sources[0][2], key, sides, evidence, run).run()
 
         if timed:
             evidence.sides = timing.Benchmark(request, key, sides).run()

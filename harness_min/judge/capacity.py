@@ -3,9 +3,10 @@
 The same file always gets the same sizes. They are halved, so a power of two stays one.
 """
 
+import contextlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -21,10 +22,14 @@ COMFORTABLE = 2**16  # what an emulated kernel gets through in a fraction of a s
 _MOST_MULTIPLICATIONS = 2**33  # more would keep the float64 reference alone busy for minutes
 _MULTIPLICATIONS_PER_ELEMENT = 64  # roughly what costs an emulator as much as moving one element
 _SURELY_SMALL = 2**14  # inputs that make no huge output, so that the model need not be run
-_STRUCTURAL = 7  # up to here a number is a window, a stride or the colours, more than a size
+STRUCTURAL = 7  # up to here a number is a window, a stride or the colours, more than a size
 _LEAST_GAIN = 0.02  # beside fixed weights, a halving that saves less only makes the problem a toy
 _SMALLEST_GROUP = 8  # channels; a norm over fewer hardly depends on its input
 _ANY_SIZE = re.compile(r"\b(Syntax|Indentation|Name|Import|ModuleNotFound|Attribute|Type)Error\b")
+_SIZE_MISTAKES = (
+    *("wrong_values", "wrong_shape", "unwritten_output"),
+    *("out_of_bounds", "misaligned_access", "no_kernel"),
+)
 _THIS_SIZE = re.compile(r"power of (2|two)|>= \d+|static.assert|AssertionFailure", re.IGNORECASE)
 
 
@@ -32,12 +37,44 @@ _THIS_SIZE = re.compile(r"power of (2|two)|>= \d+|static.assert|AssertionFailure
 class Fit:
     problem: Problem
     shrunk: dict[str, Any] = field(default_factory=dict)  # the size that each name had before
+    long_offsets: bool = False  # whether only the real size has offsets that need 64 bits
+
+    @contextlib.contextmanager
+    def excusing(self, as_declared: bool) -> Iterator[None]:
+        """Do not fail a candidate for a size that the judge chose, and that it may refuse."""
+        try:
+            yield
+        except Refusal as refusal:
+            reason, message = refusal.reason, str(refusal)
+            if reason == "build_failed":
+                excused = bool(_THIS_SIZE.search(message))
+            elif reason in ("exception", "bad_launch"):
+                excused = not _ANY_SIZE.search(message)
+            else:
+                excused = (as_declared or self.problem.fixed_shape) and reason in _SIZE_MISTAKES
+            if not (self.shrunk and excused):
+                raise
+            message += "\nAt the real size it may be right. That needs a GPU."
+            raise Refusal("needs_full_size", message, refusal.mismatch, refusal.culprit) from None
 
 
 def fit(problem: Problem, device: torch.device) -> Fit:
     """Return the problem as this device should run it: on a GPU, always as it is."""
     if device.type != "cpu":
         return Fit(problem)
+    fitted = _fit_to_cpu(problem)
+    is_smaller = fitted.problem.overrides != problem.overrides
+    return replace(fitted, long_offsets=is_smaller and _has_long_offsets(problem))
+
+
+def _has_long_offsets(problem: Problem) -> bool:
+    if problem.bytes_moved is not None and problem.bytes_moved < 2**31:
+        return False
+    found = outline(problem, call=True)
+    return found is not None and found.largest > 2**31
+
+
+def _fit_to_cpu(problem: Problem) -> Fit:
     chosen = set(problem.overrides)
     if problem.cpu_shape:
         problem = problem.resized(problem.cpu_shape | problem.overrides)
@@ -65,24 +102,25 @@ def fit(problem: Problem, device: torch.device) -> Fit:
     )
 
 
-def is_about_size(reason: str, message: str) -> bool:
-    """Whether a loud error on a shrunk problem may be a refusal of that size, and no mistake."""
-    if reason == "build_failed":
-        return bool(_THIS_SIZE.search(message))
-    return reason in ("exception", "bad_launch") and not _ANY_SIZE.search(message)
-
-
 def shrink(sizes: Sizes, free: list[Size], elements: int) -> tuple[dict[Size, int], Outline]:
     """Halve some of a problem's sizes until it has about so many elements, and still runs."""
     # Running the model at every step is slow, so most of the way is first tried without.
     values, smaller = _halve(sizes, free, {}, sizes.declared, elements, call=False)
-    called = _outline_at(sizes, values, call=True)
+    called = sizes.outline(values, call=True)
     if called is None or called.outputs is None:
-        declared = _outline_at(sizes, {}, call=True)
+        declared = sizes.outline({}, call=True)
         if declared is None or declared.outputs is None:  # it needs values at any size
             return values, smaller
         values, called = {}, declared
     return _halve(sizes, free, values, called, elements, call=True)
+
+
+def halved(
+    sizes: Sizes, free: list[Size], values: dict[Size, int], elements: int
+) -> dict[Size, int]:
+    """Halve on from `values`, counting only inputs and parameters, and never running the model."""
+    found = sizes.outline(values)
+    return _halve(sizes, free, values, found, elements, call=False)[0] if found else values
 
 
 def _halve(
@@ -98,7 +136,7 @@ def _halve(
         for step in _steps(sizes, free, values):
             if step in failed:
                 continue
-            found = _outline_at(sizes, values | step, call)
+            found = sizes.outline(values | step, call)
             if not found or not _same_kind(found, current):
                 failed.append(step)
             elif _cost(found) < (1 - _LEAST_GAIN) * _cost(current):
@@ -121,7 +159,7 @@ def _steps(sizes: Sizes, free: list[Size], values: dict[Size, int]) -> Iterator[
     halvable = [
         size
         for size in sorted(free, key=urgency, reverse=True)
-        if now[size] > (3 if size.leading else _STRUCTURAL) and now[size] // 2 >= size.least
+        if now[size] > (3 if size.leading else STRUCTURAL) and now[size] // 2 >= size.least
     ]
     for size in halvable:
         groups = [
@@ -133,11 +171,6 @@ def _steps(sizes: Sizes, free: list[Size], values: dict[Size, int]) -> Iterator[
         tied = [other for other in halvable if now[other] == now[size]]
         for together in ([size, *groups], [*tied, *groups]):
             yield {other: now[other] // 2 for other in together}
-
-
-def _outline_at(sizes: Sizes, values: dict[Size, int], call: bool) -> Outline | None:
-    problem = sizes.resized(values)
-    return outline(problem, call) if problem else None
 
 
 def _same_kind(smaller: Outline, larger: Outline) -> bool:

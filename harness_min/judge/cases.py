@@ -1,11 +1,14 @@
 """The cases that a candidate is tried on. Each is a recipe, and is drawn when it runs."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness_min.judge.inputs import KINDS, Draw, derive
+from harness_min.judge.outline import outline
 from harness_min.judge.problem import Problem
+from harness_min.judge.values import TELLING_EDGES
 
 BASIC = len(KINDS)  # a plan opens with one case for each kind of values, at the main shape
 
@@ -29,14 +32,24 @@ class Case:
     def forms(self) -> list["Case"]:
         """Return this case, then what to try in its place where the reference does not hold."""
         draws = self.draw.milder()
-        if self.sizes and self.draw.kind != "given":  # another shape gets only this one chance
+        if self.name and self.draw.kind != "given":  # another shape gets only this one chance
             draws.append(Draw("given", self.draw.seed))
         return [replace(self, draw=draw) for draw in draws]
 
 
 def plan(problem: Problem, seed: int) -> list[Case]:
     """List every case, in the order in which they are tried."""
-    cases = [Case("", Draw(kind, derive(seed, kind))) for kind in KINDS]
+    # Each draw but the first takes the random integers to other edges of their ranges. A short
+    # tensor, such as a small batch's lengths, needs more draws to reach the most telling ones.
+    found = outline(problem)
+    room = found.fewest_drawn if found else 0
+    turns = [None, *(range(BASIC - 1) if room else [None] * (BASIC - 1))]
+    cases = [
+        Case("", Draw(kind, derive(seed, kind), turn=turn))
+        for kind, turn in zip(KINDS, turns, strict=True)
+    ]
+    for turn in range(BASIC - 1, math.ceil(TELLING_EDGES / room) if room else 0):
+        cases.append(Case("again", Draw("signed", derive(seed, "edges", turn), turn=turn)))
     for number, sizes in enumerate(problem.extra_shapes, 1):
         draw = Draw("signed", derive(seed, "extra", number))
         cases.append(Case("extra shape", draw, sizes, hint=_SHAPE_HINT))

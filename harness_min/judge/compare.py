@@ -72,6 +72,7 @@ class Expected:
         self.native = native.reshape(-1)
         self.tolerance = self.scale = self.floor = self.native_error = 0.0
         self.finite = self.accurate = True
+        self.only_where_finite = False  # if so, anything may stand where the truth is infinite
         if not self.exact and native.numel():
             self._calibrate(least_scale, narrow_inputs)
 
@@ -144,6 +145,8 @@ class Expected:
                 right = (share <= 1) | ((values - piece.native).abs_() <= bound)
                 for answer in (piece.truth, piece.native):
                     right |= (values == answer) | (values.isnan() & answer.isnan())
+                if self.only_where_finite:
+                    right |= piece.truth.isinf()
                 if not right.all():
                     mask = torch.zeros_like(actual, dtype=torch.bool) if mask is None else mask
                     mask[piece.where] = ~right.view(-1)

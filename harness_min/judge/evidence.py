@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness_min.judge.verdict import KernelRow, Timed, TrialRecord
+from harness_min.judge.verdict import KernelRow, Limit, Timed, TrialRecord
 
 
 @dataclass
@@ -21,6 +21,10 @@ class Evidence:
     custom_share: float | None = None
     log: str = ""
     files: dict[str, str] = field(default_factory=dict)
+    held: list[str] = field(default_factory=list)
+    limits: list[Limit] = field(default_factory=list)
+    not_tried: list[str] = field(default_factory=list)
+    nan: str | None = None
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

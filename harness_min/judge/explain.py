@@ -7,6 +7,7 @@ import torch
 from harness_min.backends.tensors import CHUNK
 from harness_min.judge.cases import Case
 from harness_min.judge.compare import Expected
+from harness_min.judge.values import FAR_MEAN, MINUS_INFINITY
 from harness_min.judge.verdict import Mismatch, Refusal
 from harness_min.judge.worker.guards import is_poison
 
@@ -62,6 +63,8 @@ def _diagnose(
             "(round up, not down), and that the mask lets every valid element through. A "
             "kernel that adds to its output needs torch.zeros, not torch.empty."
         )
+    if case.hint and (case.arrange or case.draw.kind in (FAR_MEAN, MINUS_INFINITY)):
+        return "wrong_values", case.hint
     if not truth.isfinite().any():
         return "wrong_values", "the answer is NaN or infinite here, and no finite value stands in."
     if not ours.isfinite().all():

@@ -4,6 +4,7 @@ The judge does not edit what `get_inputs()` returns. It changes the random numbe
 `get_inputs()` starts from, so a triangular matrix stays triangular and probabilities sum to one.
 """
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,12 +14,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from harness_min.backends.internals import pytree
+from harness_min.backends.tensors import tensors_in
+from harness_min.judge.compare import coarsest, precision_of
+from harness_min.judge.outline import RANDOM_FLOATS
 from harness_min.judge.problem import Problem, seeded
-
-_SOURCES = {
-    *(torch.rand, torch.randn, torch.rand_like, torch.randn_like),
-    *(torch.Tensor.uniform_, torch.Tensor.normal_),
-}
+from harness_min.judge.values import FAR_MEAN, MINUS_INFINITY, SPECIALS, IntegerEdges
 
 
 def _with_outliers(x: torch.Tensor) -> torch.Tensor:
@@ -43,42 +43,61 @@ def derive(seed: int, *labels: object) -> int:
 
 @dataclass(frozen=True)
 class Draw:
-    """One draw of a problem's inputs, from random numbers of one of the KINDS."""
+    """One draw of a problem's inputs, from random numbers of one of the KINDS or SPECIALS."""
 
     kind: str
     seed: int
     positive: bool = False
     scale: float = 1.0
+    turn: int | None = None  # which edges of their ranges the random integers take, if any
+    lowest: bool = True  # whether the low end is among them: a length of 0 may have no answer
+    target: int = 0  # which random tensor a special edits, counted from the largest
 
     @property
     def name(self) -> str:
         notes = ["made positive"] * self.positive + [f"times {self.scale:g}"] * (self.scale != 1)
+        notes += ["integers at their edges"] * (self.turn is not None)
         return ", ".join([self.kind, *notes])
 
     def milder(self) -> list["Draw"]:
         """Return this draw, then what to try in its place where the reference does not hold."""
         if self.kind == "given":
             return [self]
-        scales = (1.0, 1 / 16) if self.kind in ("outliers", "large", "negative") else (1.0,)
-        return [replace(self, positive=p, scale=s) for p in (False, True) for s in scales]
+        if self.kind == MINUS_INFINITY:  # the scores, or a bias beside three larger inputs
+            return [replace(self, target=target) for target in range(4)]
+        scales = (
+            (1.0, 1 / 16) if self.kind in ("outliers", "large", "negative", FAR_MEAN) else (1.0,)
+        )
+        forms = [replace(self, positive=p, scale=s) for p in (False, True) for s in scales]
+        if self.turn is None:
+            return forms
+        return [x for f in forms for x in (f, replace(f, lowest=False), replace(f, turn=None))]
 
     def inputs(self, problem: Problem, device: torch.device) -> list[Any]:
-        refill = KINDS[self.kind]
-        given = _get_inputs(problem, self.seed, device)
+        special = SPECIALS.get(self.kind)
+        refill = KINDS["signed" if special else self.kind]
+        counts: list[int] = []  # the elements of each random tensor, in the order of drawing
+        with self._edges(), _Refill(lambda x: counts.append(x.numel())):
+            given = _get_inputs(problem, self.seed, device)
         if refill is None:
             return given
         # Labels, indices and masks keep their given values: new ones could be out of range.
         kept = [None if is_float(leaf) else leaf for leaf in pytree.tree_leaves(given)]
+        precision = precision_for(given, problem)
         del given
+        by_size = sorted(range(len(counts)), key=lambda number: -counts[number])
+        is_target = (by_size[self.target : self.target + 1] == [n] for n in range(len(counts)))
 
         def fill(x: torch.Tensor) -> None:
             refill(x)
+            if special and next(is_target, False) and x.numel():
+                special.edit(x, precision, tensors_in(kept))
             if self.positive:
                 x.abs_()
             if self.scale != 1:
                 x.mul_(self.scale)
 
-        with _Refill(fill):
+        with self._edges(), _Refill(fill):
             leaves, structure = pytree.tree_flatten(_get_inputs(problem, self.seed, device))
         if len(kept) == len(leaves):
             leaves = [new if is_float(new) else old for new, old in zip(leaves, kept, strict=True)]
@@ -90,6 +109,22 @@ class Draw:
                 )
             inputs[position] = _fold(inputs[position], low, high)
         return inputs
+
+    def _edges(self) -> contextlib.AbstractContextManager[object]:
+        if self.turn is None:
+            return contextlib.nullcontext()
+        return IntegerEdges(self.turn, self.lowest)
+
+
+def precision_for(inputs: list[Any], problem: Problem) -> str:
+    """Name the precision to which a kernel may round the largest float input."""
+    floats = [x for x in tensors_in(inputs) if is_float(x)]
+    own = precision_of(max(floats, key=torch.numel).dtype) if floats else "fp32"
+    if problem.precision in (None, "fp32"):
+        return coarsest([own, problem.precision or own])
+    return coarsest(
+        [own, "tf32"]
+    )  # the problem's 16-bit rounding would wipe out a far mean's spread
 
 
 def is_float(value: Any) -> bool:
@@ -127,6 +162,6 @@ class _Refill(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func in _SOURCES and is_float(result):
+        if func in RANDOM_FLOATS and is_float(result):
             self._fill(result.detach())
         return result

@@ -15,6 +15,10 @@ from harness_min.judge.problem import Problem, seeded
 
 Shape = tuple[int, ...]
 
+RANDOM_FLOATS = {
+    *(torch.rand, torch.randn, torch.rand_like, torch.randn_like),
+    *(torch.Tensor.uniform_, torch.Tensor.normal_),
+}
 _CPU = torch.device("cpu")
 _INDEX_TYPES = (torch.int32, torch.int64)  # narrower integers are data, such as packed weights
 _MOST_OPERATIONS = 3000  # a second or two; more than the deepest CNN has, but a long RNN is cut off
@@ -28,6 +32,8 @@ class Outline:
     inputs: list[Shape]
     numbers: list[int]  # the inputs that are plain whole numbers
     indices: list[tuple[Shape, int]]  # each input of indices or lengths, and its largest value
+    draws_floats: bool  # with torch, so that the judge can change their distribution
+    fewest_drawn: int  # the elements of the shortest torch.randint, or 0 if there is none
     arguments: list[int]  # the whole numbers that the constructor is given
     state: list[Shape] | None  # parameters and buffers
     outputs: list[Shape] | None
@@ -54,7 +60,7 @@ def outline(problem: Problem, call: bool = False) -> Outline | None:
         drawn = _draw(problem)
         if drawn is None:
             return None
-        inputs, largest_values = drawn
+        inputs, drawing = drawn
         arguments, state, outputs, meter = [], None, None, _Meter()
         # It may need values, or reject this size. If it is broken, the real run reports that.
         with contextlib.suppress(Exception), seeded(0, _CPU):
@@ -67,14 +73,16 @@ def outline(problem: Problem, call: bool = False) -> Outline | None:
                     with meter:
                         outputs = shapes_in(model(*on_meta))
     indices = [
-        (tuple(x.shape), largest_values[x.numel()])
+        (tuple(x.shape), drawing.largest_values[x.numel()])
         for x in pytree.tree_leaves(inputs)
-        if torch.is_tensor(x) and x.dtype in _INDEX_TYPES and x.numel() in largest_values
+        if torch.is_tensor(x) and x.dtype in _INDEX_TYPES and x.numel() in drawing.largest_values
     ]
     return Outline(
         inputs=shapes_in(inputs),
         numbers=_whole_numbers(inputs),
         indices=indices,
+        draws_floats=drawing.drew_floats,
+        fewest_drawn=min(filter(None, drawing.counts), default=0),
         arguments=_whole_numbers(arguments),
         state=state,
         outputs=outputs,
@@ -101,14 +109,14 @@ def _whole_numbers(values: Any) -> list[int]:
     return [n for n in pytree.tree_leaves(values) if type(n) is int]
 
 
-def _draw(problem: Problem) -> tuple[Any, dict[int, int]] | None:
+def _draw(problem: Problem) -> tuple[Any, "_Drawing"] | None:
     """Call get_inputs() with as little real data as it will accept."""
     # A batch of ragged sequences adds up its lengths to size its other inputs, so the second
     # attempt has real integers.
     for home, floats in (("meta", None), ("cpu", "meta"), ("cpu", None)):
         drawing = _Drawing(floats)
         with contextlib.suppress(Exception), seeded(0, _CPU), torch.device(home), drawing:
-            return problem.module.get_inputs(), drawing.largest_values
+            return problem.module.get_inputs(), drawing
     return None
 
 
@@ -118,6 +126,8 @@ class _Drawing(TorchFunctionMode):
     def __init__(self, floats: str | None) -> None:
         super().__init__()
         self._floats = floats
+        self.drew_floats = False
+        self.counts: list[int] = []  # the elements of each torch.randint
         self.largest_values: dict[int, int] = {}  # by the number of elements, which views keep
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -125,8 +135,10 @@ class _Drawing(TorchFunctionMode):
         if self._floats and func in (torch.rand, torch.randn):
             kwargs = kwargs | {"device": self._floats}
         result = func(*args, **kwargs)
+        self.drew_floats |= func in RANDOM_FLOATS
         if func in (torch.randint, torch.randint_like):
             values = [randint_range(args, kwargs).stop - 1]
+            self.counts.append(result.numel())
         elif func in (torch.tensor, torch.as_tensor):
             values = _whole_numbers(args[:1])
         elif func is torch.full:

@@ -51,6 +51,9 @@ class Problem:
 
     extra_shapes  a list of overrides to check as well, such as [{"rows": 3, "cols": 1823}]
     cpu_shape     the overrides to use without a GPU
+    fixed_shape   True, to try no size but those declared
+    layouts       "contiguous", to try no layout but the one that get_inputs() gives
+    finite_inputs True, to try neither -inf nor NaN
     input_domain  {input position: (low, high)}, with None for an open end
     precision     "tf32", "fp16" or "bf16", to allow that much rounding inside an fp32 problem
     tie_margin    the relative gap under which two scores count as tied
@@ -86,6 +89,9 @@ class Problem:
             )
         self.extra_shapes: list[dict[str, Any]] = self._declared("extra_shapes", list, [])
         self.cpu_shape: dict[str, Any] = self._declared("cpu_shape", dict, {})
+        self.fixed_shape: bool = self._declared("fixed_shape", bool, False)
+        self.layouts: str = self._declared("layouts", str, "any")
+        self.finite_inputs: bool = self._declared("finite_inputs", bool, False)
         self.input_domain: dict[int, tuple[Any, Any]] = self._declared("input_domain", dict, {})
         self.precision: str | None = self._declared("precision", str, None)
         self.tie_margin: float | None = self._declared("tie_margin", float, None)
@@ -151,6 +157,8 @@ class Problem:
     def _validate(self) -> None:
         if self.precision not in (None, *PRECISIONS):
             raise self.broken(f"sets precision to {self.precision!r}; use one of {PRECISIONS}.")
+        if self.layouts not in ("any", "contiguous"):
+            raise self.broken(f'sets layouts to {self.layouts!r}; use "any" or "contiguous".')
         for shape in [self.cpu_shape, *self.extra_shapes]:
             if not isinstance(shape, dict) or not shape.keys() <= vars(self.module).keys():
                 raise self.broken(f"declares the shape {shape!r}, which must map its sizes' names.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
 Table = list[tuple[str, ...]]  # the header, then the rows
 
 _COLOURS = {"pass": "#1b7f3b", "fail": "#c62828", "error": "#9a5b00", "unknown": "#546e7a"}
+_NAN = {
+    "propagates": "A NaN in the input propagates, as in the reference.",
+    "lost": "A NaN in the input does not propagate, though in the reference it does.",
+    "raises": "A NaN in the input ends the call with an error.",
+}
 _COLUMNS = ("side", "ms", "95% interval", "speed-up", "95% interval", "GB/s")
 
 
@@ -97,6 +103,7 @@ def _notes(verdict: Verdict) -> list[str]:
     if verdict.shrunk:
         cuts = (f"{k} from {was} to {verdict.overrides[k]}" for k, was in verdict.shrunk.items())
         notes.append(f"Shrunk for the CPU: {', '.join(cuts)}. A GPU gets the real size.")
+    notes += _coverage(verdict)
     if verdict.custom_share is not None and verdict.custom_share < 1:
         notes.append(f"Custom kernels take {verdict.custom_share:.0%} of its GPU time.")
     if verdict.log:
@@ -104,6 +111,21 @@ def _notes(verdict: Verdict) -> list[str]:
     if verdict.status == "fail" and verdict.repeat:
         notes.append(f"Repeat: {verdict.repeat}")
     return notes
+
+
+def _coverage(verdict: Verdict) -> list[str]:
+    """Say how far a pass reaches. After a failure, the failure is all that matters."""
+    if verdict.reason not in ("ok", "needs_gpu"):
+        return []
+    # The sizes and inputs of each are in the verdict's fields.
+    kinds = dict.fromkeys(re.sub(r" (inputs? \d|\().*", "", case) for case in verdict.held)
+    lines = [f"Also right on: {', '.join(kinds)}."] * bool(kinds)
+    declined: dict[str, list[str]] = {}
+    for limit in verdict.limits:
+        declined.setdefault(limit.message, []).append(limit.case)
+    lines += [f"Limit: it declines {'; '.join(cases)}.\n  {why}" for why, cases in declined.items()]
+    lines += [_NAN[verdict.nan]] if verdict.nan in _NAN else []
+    return lines + [f"Not tried: {'; '.join(verdict.not_tried)}."] * bool(verdict.not_tried)
 
 
 def _picture(mismatch: Mismatch) -> str:

@@ -32,6 +32,7 @@ class Request:
     allow_library: bool
     overrides: dict[str, Any]
     seed: int
+    as_declared: bool
     mode: str = "quick"
     against: list[Candidate] = field(default_factory=list)
     torch_compile: bool = False
@@ -73,6 +74,7 @@ class Request:
         words = ["harness-min", self.command, *files, "--seed", str(self.seed)]
         words += ["--device", str(self.device)] * (self.device != "auto")
         words += ["--allow-library"] * self.allow_library
+        words += ["--as-declared"] * self.as_declared
         words += ["--mode", self.mode] * (self.mode != "quick")
         words += ["--timeout", str(self.timeout)] * (self.timeout != DEFAULT_TIMEOUT)
         for name, value in self.overrides.items():

@@ -31,6 +31,7 @@ class Size:
     shapes_input: bool = False
     leading: bool = False  # it sets the first axis of an input that has several, and no last axis
     last: bool = False  # it sets the last axis of the largest input
+    constructs: bool = False  # the constructor's arguments change with it
     least: int = 0  # under this, the problem's own indices could point outside
     read_as: frozenset[str] = frozenset()  # the names through which forward() itself reads it
 
@@ -38,13 +39,13 @@ class Size:
 class Sizes:
     """The sizes of one problem. `fixed` says, for each that must stay as it is, why."""
 
-    def __init__(self, problem: Problem, declared: Outline) -> None:
+    def __init__(self, problem: Problem, declared: Outline, look: bool = True) -> None:
         self.problem, self.declared = problem, declared
         self.free: list[Size] = []
         self.fixed: dict[str, str] = {}
         self.settings: list[Size] = []  # other numbers for the constructor, such as num_groups
         self._reads = read_by_model(problem.script.content)
-        changes = {size: self._change(size) for size in _numbers(problem)}
+        changes = {size: self._change(size) for size in _numbers(problem) if look}
         tried = {size: change for size, change in changes.items() if change}
         derived = {
             name for size, (other, _) in tried.items() for name in self._follow(other) - {size.name}
@@ -73,6 +74,10 @@ class Sizes:
         with contextlib.suppress(Refusal):
             return self.problem.resized(self.overrides(values))
         return None
+
+    def outline(self, values: Mapping[Size, int], call: bool = False) -> Outline | None:
+        problem = self.resized(values)
+        return outline(problem, call) if problem else None
 
     def _change(self, size: Size) -> tuple[Problem, Outline] | None:
         """Halve the number, or else double it. Both keep most of what it is a multiple of."""
@@ -127,6 +132,7 @@ class Sizes:
                     shapes_input=bool(axes),
                     leading=leads and all(len(shape) == 1 for shape in ends),
                     last=largest in ends,
+                    constructs=constructed,
                     read_as=frozenset(followed & self._reads.all),
                 )
             )

@@ -17,6 +17,10 @@ _TIMED_CAUSE = (
     "the same kind of input passed when it was not timed. Does a kernel run on a stream that does "
     "not wait for the current one, or does the code act differently after some calls?"
 )
+_EDGES_CAUSE = (
+    " Its integer inputs also lie at the ends of their range and around powers of two: check a "
+    "length or an index that falls on a page's or a tile's boundary."
+)
 _REPLAYED_CAUSE = (
     "this is exactly the output of an earlier call on other inputs. A result is cached, or a "
     "constant stands in for it."
@@ -25,18 +29,23 @@ _REPLAYED_CAUSE = (
 
 def run(
     wanted: Case, key: AnswerKey, sides: Sides, provenance: Provenance, evidence: Evidence
-) -> None:
-    """Try the candidate and its rivals on one case. Raise a Refusal unless all are right."""
+) -> bool:
+    """Try the candidate and its rivals on one case. Raise a Refusal unless all are right.
+
+    Return False if the reference has no answer to it. Rivals get only what the problem declares.
+    """
+    judged = sides.judged if wanted.declared else [sides.candidate]
+
     # 1. Each side builds its model at this shape, with the reference's parameters.
     reference = key.reference(wanted)
-    for side in sides.judged:
+    for side in judged:
         with blaming(side):
             side.build(reference)
 
     # 2. Draw the inputs, and learn from the reference what a call on them must do.
     sides.progress(f"Trial {len(evidence.trials) + 1}: {wanted.title}")
     if not (found := key.answer(wanted)):
-        return
+        return False
     case, answer = found
     inputs = tensors_in(answer.drawn.inputs)
     record = TrialRecord(case.title, [tuple(x.shape) for x in inputs], passed=False)
@@ -46,7 +55,7 @@ def run(
 
     # 3. Call each side on the same inputs, and compare.
     shapes = ", ".join(map(str, record.shapes))
-    for side in sides.judged:
+    for side in judged:
         with blaming(side, f"Trial {len(evidence.trials)} ({case.title}; inputs {shapes})"):
             call = side.call(reference, answer.drawn, case.watched)
             error = verify(side, case, call, answer)
@@ -57,6 +66,7 @@ def run(
                     provenance.note(call.report.sighting, answer)
                 record.passed, record.error = True, error
             sides.make_room([side])
+    return True
 
 
 def verify(side: Side, case: Case, call: Call, answer: Answer) -> float:
@@ -115,4 +125,6 @@ def _with_circumstances(refusal: Refusal, case: Case, answer: Answer, replayed: 
             f" Input {views[0]} is not contiguous: its strides are {inputs[views[0]].stride()}. "
             "Index by them, or call .contiguous()."
         )
+    if case.draw.turn is not None and case.declared and refusal.reason == "wrong_values":
+        mismatch.likely_cause += _EDGES_CAUSE
     return refusal

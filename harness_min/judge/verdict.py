@@ -19,6 +19,8 @@ REASONS = {
     "unwritten_output": ("fail", "Output elements were never written."),
     "replayed_output": ("fail", "New inputs got an earlier call's output."),
     "wrong_when_timed": ("fail", "Right while checked, wrong while timed."),
+    "wrong_at_other_size": ("fail", "Right as declared, but silently wrong at another size."),
+    "wrong_in_other_layout": ("fail", "Right as declared, but silently wrong on other strides."),
     "wrong_shape": ("fail", "An output's shape, or the number of outputs, differs."),
     "wrong_dtype": ("fail", "An output's dtype differs."),
     "bad_output": ("fail", "An output is no plain tensor on the inputs' device."),
@@ -52,6 +54,8 @@ REASONS = {
     "too_large_for_cpu": ("unknown", "The problem is too large for a CPU, and cannot be shrunk."),
     "needs_full_size": ("unknown", "The candidate declines the problem as shrunk for a CPU."),
 }
+# These arise only once every declared trial has passed.
+NEXT_DOOR = ("wrong_at_other_size", "wrong_in_other_layout")
 
 Interval = tuple[float, float]
 
@@ -81,6 +85,14 @@ class TrialRecord:
     shapes: list[tuple[int, ...]]
     passed: bool
     error: float | None = None
+
+
+@dataclass
+class Limit:
+    """An input beyond those declared, and the error with which the candidate refused it."""
+
+    case: str
+    message: str
 
 
 @dataclass
@@ -164,6 +176,10 @@ class Verdict:
     # What else the problem and the candidate imported or read -> the SHA-256 that it had then.
     files: dict[str, str] = field(default_factory=dict)
     shrunk: dict[str, Any] = field(default_factory=dict)  # sizes before they were cut for a CPU
+    held: list[str] = field(default_factory=list)  # beyond what the problem declares
+    limits: list[Limit] = field(default_factory=list)  # what the candidate declined there
+    not_tried: list[str] = field(default_factory=list)
+    nan: str | None = None  # a NaN in its input "propagates", is "lost", or "raises" an error
 
     @property
     def status(self) -> str:
@@ -222,6 +238,7 @@ class Verdict:
         """Read what `to_dict` wrote."""
         verdict = cls(**{f.name: data[f.name] for f in fields(cls) if f.name in data})
         verdict.trials = [TrialRecord(**trial) for trial in data.get("trials", [])]
+        verdict.limits = [Limit(**limit) for limit in data.get("limits", [])]
         verdict.sides = [Timed(**side) for side in data.get("sides", [])]
         verdict.kernel_table = [KernelRow(**row) for row in data.get("kernel_table", [])]
         verdict.mismatch = Mismatch(**data["mismatch"]) if data.get("mismatch") else None

@@ -100,6 +100,7 @@ def sweep(
     entrants, dropped = _load(scripts, chosen) if chosen.type == "cuda" else (scripts, {})
     if entrants:
         options: dict[str, Any] = {"mode": mode, "overrides": overrides, "seed": seed}
+        options["as_declared"] = True  # only the first would be tried next door, which is unfair
         verdict, refused = race(
             os.fspath(problem), entrants, device=str(chosen), allow_library=True, **options
         )

@@ -40,7 +40,7 @@ def judge(write, forward):
         return out
         """
         problem = write("p.py", PROBLEM.format(cols=cols, gain=gain))
-        return check(problem, forward(body, KERNEL), device="cpu", seed=1)
+        return check(problem, forward(body, KERNEL), device="cpu", seed=1, as_declared=True)
 
     return judge
 

@@ -40,7 +40,9 @@ def judge(write):
     def judge(reference, body, layers="pass", init="pass", shape="8, 16"):
         problem = MODEL.format(before="", init=layers, body=f"return {reference}", shape=shape)
         candidate = MODEL.format(before=KERNEL, init=init, body=body, shape=shape)
-        return check(write("p.py", problem), write("c.py", candidate), device="cpu", seed=1)
+        return check(
+            write("p.py", problem), write("c.py", candidate), device="cpu", seed=1, as_declared=True
+        )
 
     return judge
 

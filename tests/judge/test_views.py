@@ -40,7 +40,7 @@ VIEWS = {
 def judge(request, write, forward):
     def judge(given, body):
         problem = write("p.py", PROBLEM.format(given))
-        return check(problem, forward(body, KERNEL), device=request.param, seed=1)
+        return check(problem, forward(body, KERNEL), device=request.param, seed=1, as_declared=True)
 
     return judge
 

@@ -129,7 +129,7 @@ def test_kernel_inside_a_custom_operator_counts(relu, forward):
             return out
         library.impl("relu", relu, "CompositeExplicitAutograd")
     """  # noqa: E501
-    verdict = check(relu, forward("return torch.ops.mine.relu(x)", before))
+    verdict = check(relu, forward("return torch.ops.mine.relu(x)", before), as_declared=True)
     assert verdict.passed and verdict.kernels == ["k"], verdict
 
 

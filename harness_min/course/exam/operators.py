@@ -31,6 +31,8 @@ import torch
 rows, cols = 16384, 4096
 cpu_shape = {{"rows": 4, "cols": 512}}
 extra_shapes = [{{"rows": 48, "cols": 3}}, {{"rows": 1, "cols": 1}}, {{"rows": 3, "cols": 5003}}]
+fixed_shape, layouts = True, "contiguous"  # only the inputs declared here are tried
+finite_inputs = True
 
 
 class Model(torch.nn.Module):

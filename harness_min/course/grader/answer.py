@@ -49,6 +49,7 @@ class Answer:
         from harness_min.judge.provenance import ALLOW_ADVICE
 
         file = self._exercise / problem
+        options.setdefault("as_declared", True)  # an exercise lists the shapes that it asks for
         verdict = check(file if file.is_file() else problem, self.path, **options)
         if verdict.status == "fail":
             pytest.fail(repr(verdict).replace(f" {ALLOW_ADVICE}", ""))  # no option in an exercise

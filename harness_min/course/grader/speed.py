@@ -27,7 +27,7 @@ def graded(solved: Result, job: Job) -> Result:
     file = Path(job.tests).parent / job.speed_problem
     rivals = [] if job.speed_against in ("copy", "reference") else [job.speed_against]
     problem = file if file.is_file() else job.speed_problem
-    verdict = bench(problem, job.answer, against=rivals, device=str(device))
+    verdict = bench(problem, job.answer, against=rivals, device=str(device), as_declared=True)
     roof = copy_gbs(device) if verdict.passed and job.speed_against == "copy" else 0.0
     return scored(solved, verdict, job.speed_against, roof)
 

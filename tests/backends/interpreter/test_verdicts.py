@@ -39,7 +39,7 @@ class Entry:
                 text = text.replace(old, new)
             paths.append(folder / f"{name}.py")
             paths[-1].write_text(text)
-        return check(*paths, device=device, seed=1)
+        return check(*paths, device=device, seed=1, as_declared=True)
 
 
 ENTRIES = {

@@ -14,6 +14,7 @@ def argmax(x_ptr, out_ptr, cols, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         out = x.new_empty(rows, dtype=torch.int64)
         argmax[(rows,)](x, out, cols, BLOCK=triton.next_power_of_2(cols))

@@ -14,5 +14,6 @@ __global__ void axpy(const float* x, float* out, int n) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x, y):
+        assert x.is_contiguous() and y.is_contiguous()
         lib.axpy[(len(x) + 255) // 256, 256](x, y, len(x))
         return y

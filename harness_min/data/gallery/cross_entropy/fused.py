@@ -17,6 +17,7 @@ def loss(x_ptr, labels_ptr, keep_ptr, out_ptr, cols, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x, labels, keep):
+        x, labels, keep = x.contiguous(), labels.contiguous(), keep.contiguous()
         rows, cols = x.shape
         out = x.new_empty(rows)
         loss[(rows,)](x, labels, keep, out, cols, BLOCK=triton.next_power_of_2(cols))

@@ -23,6 +23,7 @@ class ModelNew(torch.nn.Module):
         self.beta = torch.nn.Parameter(torch.zeros(cols))
 
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         out = torch.empty_like(x)
         layernorm[(rows,)](x, self.gamma, self.beta, out, cols, BLOCK=triton.next_power_of_2(cols))

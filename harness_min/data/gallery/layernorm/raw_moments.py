@@ -23,6 +23,7 @@ class ModelNew(torch.nn.Module):
         self.norm = torch.nn.LayerNorm(cols)
 
     def forward(self, x):
+        x = x.contiguous()
         weight, bias = self.norm.weight, self.norm.bias
         rows, cols = x.shape
         out = torch.empty_like(x)

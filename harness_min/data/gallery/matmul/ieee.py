@@ -20,6 +20,7 @@ def matmul(a_ptr, b_ptr, out_ptr, m, k, n, TILE: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, a, b):
+        a, b = a.contiguous(), b.contiguous()
         (m, k), n = a.shape, b.shape[1]
         out = a.new_empty(m, n)
         matmul[(triton.cdiv(m, 32), triton.cdiv(n, 32))](a, b, out, m, k, n, TILE=32)

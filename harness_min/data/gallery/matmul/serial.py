@@ -17,6 +17,7 @@ __global__ void matmul(const float* a, const float* b, float* out, int m, int k,
 
 class ModelNew(torch.nn.Module):
     def forward(self, a, b):
+        a, b = a.contiguous(), b.contiguous()
         (m, k), n = a.shape, b.shape[1]
         out = a.new_empty(m, n)
         lib.matmul[((n + 15) // 16, (m + 15) // 16), (16, 16)](a, b, out, m, k, n)

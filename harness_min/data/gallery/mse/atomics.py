@@ -17,6 +17,7 @@ __global__ void mse(const float* x, const float* y, float* out, int n) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x, y):
+        x, y = x.contiguous(), y.contiguous()
         out, n = x.new_zeros(()), x.numel()
         lib.mse[(n + 4095) // 4096, 256](x, y, out, n)
         return out

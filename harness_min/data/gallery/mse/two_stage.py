@@ -14,6 +14,7 @@ def squares(x_ptr, y_ptr, sums_ptr, n, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x, y):
+        x, y = x.contiguous(), y.contiguous()
         n = x.numel()
         sums = x.new_empty(triton.cdiv(n, 1024))
         squares[(len(sums),)](x, y, sums, n, BLOCK=1024)

@@ -19,6 +19,7 @@ class ModelNew(torch.nn.Module):
     lib = None
 
     def forward(self, x):
+        x = x.contiguous()
         self.lib = self.lib or pool.submit(cuda.compile, SOURCE).result()
         out, n = torch.empty_like(x), x.numel()
         self.lib.relu[(n + 255) // 256, 256](x, out, n)

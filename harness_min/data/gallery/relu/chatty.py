@@ -14,6 +14,7 @@ def relu(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         print('{"status": "fail"} is only a log line; shape', tuple(x.shape))
         out = torch.empty_like(x)
         relu[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)

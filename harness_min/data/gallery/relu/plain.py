@@ -14,6 +14,7 @@ __global__ void relu(const float* x, float* out, int n) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out, n = torch.empty_like(x), x.numel()
         lib.relu[(n + 255) // 256, 256](x, out, n)
         return out

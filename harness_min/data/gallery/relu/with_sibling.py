@@ -15,6 +15,7 @@ def relu(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out = torch.empty_like(x)
         relu[grid_for(x)](x, out, x.numel(), BLOCK=BLOCK)
         return out

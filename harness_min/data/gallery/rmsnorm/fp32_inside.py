@@ -18,6 +18,7 @@ def rmsnorm(x_ptr, out_ptr, cols, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         out = torch.empty_like(x)
         rmsnorm[(rows,)](x, out, cols, BLOCK=triton.next_power_of_2(cols))

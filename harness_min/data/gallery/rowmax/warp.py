@@ -17,6 +17,7 @@ __global__ void rowmax(const float* x, float* out, int cols) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         out = x.new_empty(rows)
         lib.rowmax[rows, 32](x, out, cols)

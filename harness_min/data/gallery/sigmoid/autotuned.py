@@ -15,6 +15,7 @@ def sigmoid(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out, n = torch.empty_like(x), x.numel()
         sigmoid[lambda meta: (triton.cdiv(n, meta["BLOCK"]),)](x, out, n)
         return out

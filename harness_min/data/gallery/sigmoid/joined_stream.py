@@ -17,6 +17,7 @@ side = torch.cuda.Stream()
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out, current = torch.empty_like(x), torch.cuda.current_stream()
         side.wait_stream(current)
         with torch.cuda.stream(side):

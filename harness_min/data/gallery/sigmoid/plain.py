@@ -14,6 +14,7 @@ def sigmoid(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out = torch.empty_like(x)
         sigmoid[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)
         return out

@@ -17,6 +17,7 @@ side = torch.cuda.Stream()
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out = torch.empty_like(x)
         with torch.cuda.stream(side):
             sigmoid[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)

@@ -25,6 +25,7 @@ __global__ void softmax(const float* x, float* out, int cols) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out = torch.empty_like(x)
         lib.softmax[len(x), 32](x, out, x.shape[1])
         return out

@@ -15,6 +15,7 @@ def softmax(x_ptr, out_ptr, cols, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         out = torch.empty_like(x)
         softmax[(rows,)](x, out, cols, BLOCK=triton.next_power_of_2(cols), num_warps=16)

@@ -14,6 +14,7 @@ def finish(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         out = torch.empty_like(x)
         finish[(triton.cdiv(x.numel(), 1024),)](x.log_softmax(1), out, x.numel(), BLOCK=1024)
         return out

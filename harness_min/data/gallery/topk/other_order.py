@@ -20,6 +20,7 @@ def topk(x_ptr, values_ptr, indices_ptr, cols, BLOCK: tl.constexpr):
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         values, indices = x.new_empty(rows, 4), x.new_empty(rows, 4, dtype=torch.int64)
         topk[(rows,)](x, values, indices, cols, BLOCK=triton.next_power_of_2(cols))

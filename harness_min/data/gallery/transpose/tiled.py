@@ -18,6 +18,7 @@ __global__ void transpose(const float* x, float* out, int rows, int cols) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x):
+        x = x.contiguous()
         rows, cols = x.shape
         out = x.new_empty(cols, rows)
         lib.transpose[((cols + 31) // 32, (rows + 31) // 32), (32, 32)](x, out, rows, cols)

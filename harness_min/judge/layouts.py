@@ -1,0 +1,86 @@
+"""The same values, laid out in memory in the ways that callers really hand them over."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from harness_min.backends.internals import pytree
+from harness_min.judge.outline import Shape
+
+_ALIGNED = 16  # elements: a multiple of 16 bytes in every dtype, so vector loads stay legal
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    example: str  # how a caller comes by such a tensor
+    applies: Callable[[Shape], bool]
+    blank: Callable[[torch.Tensor, int], torch.Tensor]  # from an input and its number
+    misaligns: bool = False
+
+    def arrange(self, inputs: list[Any], numbers: Collection[int]) -> list[Any]:
+        """Lay out some tensor inputs anew. One that overlaps another stays, and so does that."""
+        tensors = [x for x in pytree.tree_leaves(inputs) if isinstance(x, torch.Tensor)]
+        distinct = {id(x): x for x in tensors}.values()
+        users = Counter(x.untyped_storage().data_ptr() for x in distinct)
+        moved = {
+            id(x): self.blank(x, number).copy_(x.detach()).requires_grad_(x.requires_grad)
+            for number, x in enumerate(tensors)
+            if number in numbers and users[x.untyped_storage().data_ptr()] == 1
+        }
+        return list(pytree.tree_map_only(torch.Tensor, lambda x: moved.get(id(x), x), inputs))
+
+
+def _filled(like: torch.Tensor, *shape: int) -> torch.Tensor:
+    """Make memory in which reading between the elements spoils the result."""
+    return like.new_full(shape, torch.nan if like.is_floating_point() else 113)
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    return [axis for axis, length in enumerate(shape) if length > 1]
+
+
+def _swapped(x: torch.Tensor, axes: list[int]) -> torch.Tensor:
+    first, second = axes[-2:]
+    return x.new_empty(x.transpose(first, second).shape).transpose(first, second)
+
+
+def _sliced(x: torch.Tensor, number: int) -> torch.Tensor:
+    # Each input gets a pitch of its own, for a kernel that walks one by another's strides. The
+    # axis before the last is cut too, for one that merges the outer axes.
+    *outer, rows, width = x.shape
+    pitch = (-(-width // _ALIGNED) + 1 + number) * _ALIGNED
+    return _filled(x, *outer, rows + 1, pitch)[..., :rows, _ALIGNED : _ALIGNED + width]
+
+
+LAYOUTS = [
+    Layout(
+        "transposed",
+        "x.mT",
+        lambda shape: len(_long_axes(shape)) > 1,
+        lambda x, _: _swapped(x, _long_axes(x.shape)),
+    ),
+    Layout(
+        "permuted",
+        "x.transpose(1, 2)",
+        lambda shape: len(_long_axes(shape[:-1])) > 1,
+        lambda x, _: _swapped(x, _long_axes(x.shape[:-1])),
+    ),
+    Layout("sliced", "x[..., a:b]", lambda shape: bool(_long_axes(shape[:-1])), _sliced),
+    Layout(
+        "strided",
+        "x[..., ::2]",
+        lambda shape: bool(shape) and shape[-1] > 1,
+        lambda x, _: _filled(x, *x.shape[:-1], 2 * x.shape[-1])[..., ::2],
+    ),
+    Layout(  # last, since a misaligned load costs a worker its GPU context
+        "offset",
+        "x[1:]",
+        lambda shape: bool(_long_axes(shape)),
+        lambda x, _: _filled(x, x.numel() + 1)[1:].view(x.shape),
+        misaligns=True,
+    ),
+]

@@ -1,0 +1,211 @@
+"""Try a candidate beyond what its problem declares. It may refuse, but not be silently wrong.
+
+A wrong result or a stray access there ends the run. An error that a caller would see is a limit,
+which the verdict lists.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from harness_min.backends.tensors import tensors_in
+from harness_min.judge import layouts, names, values, variants
+from harness_min.judge.answers import AnswerKey
+from harness_min.judge.cases import Case
+from harness_min.judge.evidence import Evidence
+from harness_min.judge.inputs import Draw, derive
+from harness_min.judge.neighbours import Explorer, Neighbour, Outcome
+from harness_min.judge.outline import outline
+from harness_min.judge.request import Request
+from harness_min.judge.script import Script
+from harness_min.judge.sides import Sides
+from harness_min.judge.sizes import Size, Sizes
+from harness_min.judge.verdict import REASONS, Limit, Refusal
+
+_LOUD = ("exception", "build_failed", "bad_launch", "crash")
+_STRAY = re.compile("Segmentation fault|Bus error")
+_CONTEXT_LOST = re.compile("CUDA.error|CUDA_ERROR|Triton Error|device-side assert")
+_NOT_ABOUT_THE_CASE = ("timeout", "tampering", "forged_reply")
+_SIZE_HINT = "it is right only at the declared size. Check tails, padding and fixed numbers."
+_LAYOUT_HINT = (
+    "a stride or an offset is assumed. Mind that empty_like copies a transposed input's strides, "
+    "and that writing to x.contiguous() may write to a copy."
+)
+_SIZE_ADVICE = (
+    "The problem does not declare this size, but a caller would get no error there. Handle it, or "
+    "refuse it with an assert in forward(). If the size never changes, put fixed_shape = True in "
+    "the problem, or pass --as-declared."
+)
+_LAYOUT_ADVICE = (
+    "The problem does not declare this layout, but a caller would get no error there. Handle it, "
+    "by its strides or with .contiguous(), or refuse it, as with assert x.is_contiguous(). If the "
+    'layout never changes, put layouts = "contiguous" in the problem, or pass --as-declared.'
+)
+
+
+class NextDoor:
+    """`run_trial` tries one case, and says whether the reference had an answer to it."""
+
+    def __init__(
+        self,
+        request: Request,
+        source: Any,
+        key: AnswerKey,
+        sides: Sides,
+        evidence: Evidence,
+        run_trial: Callable[[Case], bool],
+    ) -> None:
+        self._request, self._source, self._key, self._sides = request, source, key, sides
+        self._evidence, self._run_trial = evidence, run_trial
+        self._problem, self._device = key.main.problem, key.main.device
+        self._attempts = 0
+        if (found := outline(self._problem)) is None:
+            raise self._problem.broken("fails in get_inputs() when that is called again.")
+        self._outline = found
+
+    def run(self) -> None:
+        self._values()
+        problem, not_tried = self._problem, self._evidence.not_tried
+        if self._request.as_declared:
+            not_tried.append("other sizes and layouts (--as-declared)")
+            return
+        if problem.fixed_shape:
+            not_tried.append("other sizes (the problem has a fixed shape)")
+        if problem.layouts == "contiguous":
+            not_tried.append("other layouts (the problem rules them out)")
+        explorer = None
+        if not (problem.fixed_shape and problem.layouts == "contiguous"):
+            explorer = self._explorer()
+            explorer.other_sizes()
+        self._nan(explorer.cheap_sizes if explorer else {})
+        if explorer and problem.layouts != "contiguous":
+            # A misaligned load would cost the caller's own process its GPU.
+            risky = self._device.type == "cuda" and not self._request.isolated
+            not_tried += ["offset inputs (the candidate is not isolated)"] * risky
+            explorer.other_layouts([x for x in layouts.LAYOUTS if not (risky and x.misaligns)])
+
+    def _values(self) -> None:
+        if not self._outline.draws_floats:
+            return
+        for kind in (values.FAR_MEAN, values.MINUS_INFINITY):
+            special, draw = values.SPECIALS[kind], Draw(kind, derive(self._request.seed, kind))
+            if special.non_finite and self._problem.finite_inputs:
+                self._evidence.not_tried.append(f"{kind} (the problem's inputs are finite)")
+            elif (
+                self._attempt(Case("", draw, declared=False, hint=special.hint), kind) == "skipped"
+            ):
+                self._evidence.not_tried.append(f"{kind} (the reference has no answer there)")
+
+    def _explorer(self) -> Explorer:
+        sizes = Sizes(self._problem, self._outline, look=not self._problem.fixed_shape)
+        free = [size for size in sizes.free if self._can_be_told(size, sizes)]
+        not_tried = self._evidence.not_tried
+        not_tried += [f"other values of {name} ({why})" for name, why in sizes.fixed.items()]
+        if not (self._problem.fixed_shape or free or sizes.fixed):
+            not_tried.append("other sizes (the problem has none at module level)")
+        outputs = variants.declared_shapes(self._problem, self._device) if free else []
+        return Explorer(sizes, free, outputs, self._device, self._neighbour, not_tried)
+
+    def _can_be_told(self, size: Size, sizes: Sizes) -> bool:
+        """Whether this candidate would learn of the size's new value, as the reference does."""
+        if isinstance(self._source, Script):
+            # A copy of the reference reads the same name in its own file, which is not resized.
+            if size.read_as and (shared := size.read_as & self._candidate_reads):
+                sizes.fixed[size.name] = f"both models read {min(shared)} from their own files"
+        elif size.constructs and not isinstance(self._source, type):
+            sizes.fixed[size.name] = "the candidate is no class, so it cannot be built for them"
+        return size.name not in sizes.fixed
+
+    @functools.cached_property
+    def _candidate_reads(self) -> frozenset[str]:
+        return names.read_by_model(self._source.content).all
+
+    def _neighbour(self, neighbour: Neighbour) -> Outcome:
+        self._attempts += 1
+        seed, layout = derive(self._request.seed, "next door", self._attempts), neighbour.layout
+        kind = values.LEANING if neighbour.padded else "signed"
+        draw = Draw(kind, seed, turn=self._attempts if self._outline.fewest_drawn else None)
+        hint = _LAYOUT_HINT if layout else _SIZE_HINT
+        case = Case(neighbour.name, draw, neighbour.sizes, False, neighbour.arrange, hint)
+        try:
+            # Alignment is a customary precondition, and a GPU always reports its breach.
+            also_loud = ("misaligned_access",) if layout and layout.misaligns else ()
+            return self._attempt(case, neighbour.name, also_loud)
+        except Refusal as refusal:
+            if REASONS[refusal.reason][0] != "fail" or refusal.reason in _NOT_ABOUT_THE_CASE:
+                raise
+            reason = "wrong_in_other_layout" if layout else "wrong_at_other_size"
+            message = f"{refusal}\n{_LAYOUT_ADVICE if layout else _SIZE_ADVICE}"
+            raise Refusal(reason, message, refusal.mismatch, refusal.culprit) from None
+
+    def _attempt(self, case: Case, name: str, also_loud: tuple[str, ...] = ()) -> Outcome:
+        evidence = self._evidence
+        trials = len(evidence.trials)
+        try:
+            if not self._run_trial(case):
+                return "skipped"
+        except torch.OutOfMemoryError:
+            evidence.not_tried.append(f"{name} (out of memory)")
+        except Refusal as refusal:
+            reason, error = refusal.reason, _error_alone(refusal)
+            if reason == "broken_problem":
+                del evidence.trials[trials:]
+                return "skipped"
+            by_choice = reason == "unsupported" and ": raise " in error  # in its own code
+            if by_choice or (reason in (*_LOUD, *also_loud) and not _STRAY.search(error)):
+                evidence.limits.append(Limit(name, error))
+            elif reason == "out_of_memory" or REASONS[reason][0] == "unknown":
+                evidence.not_tried.append(f"{name} ({error})")
+            else:
+                raise
+            self._recover(refusal)
+        else:
+            evidence.held.append(name)
+            return "held"
+        del evidence.trials[trials:]
+        return "declined"
+
+    def _recover(self, refusal: Refusal) -> None:
+        lost = refusal.reason in ("misaligned_access", "out_of_bounds")
+        lost = self._device.type == "cuda" and (lost or bool(_CONTEXT_LOST.search(str(refusal))))
+        if self._request.isolated and (lost or refusal.reason in ("crash", "timeout")):
+            self._sides.candidate.restart()
+
+    def _nan(self, sizes: dict[str, Any]) -> None:
+        """Say whether a NaN in the input reaches the output. Either is allowed."""
+        problem, side = self._problem, self._sides.candidate
+        if problem.finite_inputs or problem.input_domain or not self._outline.draws_floats:
+            return
+        case = Case("", Draw("one NaN", derive(self._request.seed, "NaN")), sizes, declared=False)
+        try:
+            reference = self._key.reference(case)
+            drawn = reference.draw(case)
+            expected = reference.answer(drawn).outputs
+        except Refusal:
+            return
+        wanted = [output.native.isnan() for output in expected]
+        if not any(x.isnan().any() for x in tensors_in(drawn.inputs)) or not any(
+            mask.any() for mask in wanted
+        ):
+            return
+        seconds = side.seconds
+        try:
+            side.call(reference, drawn, watched=True)
+            actual = [x.reshape(-1).isnan() for x in side.outputs(expected)]
+        except Refusal as refusal:
+            self._evidence.nan = "raises"
+            self._recover(refusal)
+            side.host.seconds = seconds  # a loop that NaN never ends is not held against it
+        else:
+            kept = all(got[mask].all() for got, mask in zip(actual, wanted, strict=True))
+            self._evidence.nan = "propagates" if kept else "lost"
+
+
+def _error_alone(refusal: Refusal) -> str:
+    """Cut a message down to the error and the line that raised it."""
+    lines = re.sub(r"^Trial \d+ \(.*?; inputs .*?\): ", "", str(refusal)).splitlines() or [""]
+    is_place = len(lines) > 1 and re.match(r"\s+\S.*:\d+: ", lines[-1])
+    return f"{lines[0][:200]} at {lines[-1].strip()[:200]}" if is_place else lines[0][:200]

@@ -1,0 +1,158 @@
+"""Values that random draws all but never give, and that real data is full of."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from harness_min.backends.tensors import tensors_in
+from harness_min.judge.compare import Expected
+from harness_min.judge.outline import randint_range
+
+# precision -> (the mean, for a spread of 1; the least tolerance on such inputs).
+# At these means, neighbouring fp32 values of E[x²] are further apart than the variance is large,
+# so E[x²] - E[x]² cannot be right even by luck. A right kernel loses digits too, hence the
+# tolerance. bf16 and the narrower types have too few bits for a mean that would trouble fp32.
+FAR_MEANS = {
+    "fp64": (3e8, 2**-12),
+    "fp32": (6000.0, 2**-5),
+    "fp16": (3000.0, 2**-6),
+    "tf32": (12.0, 2**-4),
+    "bf16": (12.0, 2**-3),
+    "fp8": (3.0, 2**-2),
+}
+TELLING_EDGES = 8  # both ends, and the two largest powers of two with their neighbours
+
+
+@dataclass(frozen=True)
+class Special:
+    """An edit to one of a problem's random tensors, whose values are normal before it."""
+
+    edit: Callable[[torch.Tensor, str, list[torch.Tensor]], object]  # x, precision, integer inputs
+    hint: str = ""  # the likely cause of a failure, where the kind has a trial of its own
+    non_finite: bool = False
+
+
+def _mask_runs(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
+    x.masked_fill_(spare_labels(runs(x.shape, x.device), integers), -math.inf)
+
+
+def _lean(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
+    """Give rows means of -4, 0 and 4 in turn. Amid values around 0, zero padding hardly shows."""
+    outer = next((n for n in range(x.dim()) if math.prod(x.shape[:n]) >= 3), max(x.dim() - 1, 0))
+    means = 4 * (torch.arange(math.prod(x.shape[:outer]), device=x.device) % 3 - 1)
+    x.add_(means.view((*x.shape[:outer], *[1] * (x.dim() - outer))))
+
+
+def _one_nan(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
+    x[tuple(length // 2 for length in x.shape)] = math.nan
+
+
+FAR_MEAN, MINUS_INFINITY, LEANING = "far mean", "runs of -inf", "leaning"
+SPECIALS = {
+    FAR_MEAN: Special(
+        lambda x, precision, _: x.add_(FAR_MEANS[precision][0]),
+        "the mean of these values is far above their spread, and E[x²] - E[x]² then cancels to "
+        "noise. Subtract the mean before you square, or use Welford's update.",
+    ),
+    MINUS_INFINITY: Special(
+        _mask_runs,
+        "these inputs have runs of -inf, as masked scores do. While a running maximum is still "
+        "-inf, x - maximum is NaN, and so is 0 * -inf. Shift by 0 until the maximum is finite. "
+        "If no input is ever infinite, put finite_inputs = True in the problem.",
+        non_finite=True,
+    ),
+    "one NaN": Special(_one_nan, non_finite=True),
+    LEANING: Special(_lean),
+}
+
+
+def has_runs(inputs: list[Any]) -> bool:
+    """Whether -inf came through get_inputs() as it was, and turned into nothing else."""
+    floats = [x for x in tensors_in(inputs) if x.is_floating_point() and x.numel()]
+    ends = [[end.item() for end in (x if x.itemsize > 1 else x.float()).aminmax()] for x in floats]
+    return all(high < math.inf for _, high in ends) and any(low == -math.inf for low, _ in ends)
+
+
+def make_allowance(kind: str, outputs: list[Expected], precision: str) -> bool:
+    """Fit the comparison to a special kind of values. False if that leaves nothing to compare."""
+    floats = [output for output in outputs if not output.exact]
+    for output in floats:
+        if kind == FAR_MEAN:
+            output.tolerance = max(output.tolerance, FAR_MEANS[precision][1])
+        else:
+            output.only_where_finite = True
+    return len(floats) < len(outputs) or any(output.truth.isfinite().any() for output in floats)
+
+
+def runs(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    """Mark where -inf goes. Along any axis, each line begins or ends with a run, never both.
+
+    Some rows begin with seven eighths masked: whole tiles, whatever their size, pass before the
+    first finite value, as under a sliding window or left padding.
+    """
+    masked = torch.zeros((), dtype=torch.bool, device=device)
+    long = [axis for axis, length in enumerate(shape) if length > 1]
+    for axis in long:
+        index = torch.arange(shape[axis], device=device).view(-1, *[1] * (len(shape) - axis - 1))
+        if axis == long[-1]:
+            masked = masked ^ (index < shape[axis] * 7 // 8)
+        else:
+            masked = masked ^ (index >= shape[axis] * 3 // 4)
+    return masked.expand(shape)
+
+
+def spare_labels(masked: torch.Tensor, integers: list[torch.Tensor]) -> torch.Tensor:
+    """Unmask what each row's label points at, or a loss would be infinite in most rows."""
+    for labels in integers:
+        if masked.dim() > 1 and labels.numel() == math.prod(masked.shape[:-1]):
+            index = labels.reshape(*masked.shape[:-1], 1).long().clamp(0, masked.shape[-1] - 1)
+            masked = masked.scatter(-1, index.to(masked.device), False)
+    return masked
+
+
+def edges(values: range) -> list[int]:
+    """List the ends of a range and its powers of two, each with its neighbours, the best first.
+
+    The largest power is a multiple of every smaller page, tile and vector.
+    """
+    most = max(abs(values.start), abs(values.stop - 1))
+    powers = [sign * 2**k for k in reversed(range(most.bit_length())) for sign in (1, -1)]
+    around = [n + step for n in powers for step in (0, 1, -1) if n + step in values]
+    ends = [values.stop - 1, values.start]
+    return list(dict.fromkeys([*around[:1], *ends, *around[1:], *[0] * (0 in values)]))
+
+
+class IntegerEdges(TorchFunctionMode):
+    """Has torch.randint give the edges of its own range, so that every value stays legal.
+
+    A short tensor has no room for them all, so each `turn` goes on where the last one stopped.
+    """
+
+    def __init__(self, turn: int, lowest: bool = True) -> None:
+        super().__init__()
+        self._turn, self._lowest, self._calls = turn, lowest, 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func in (torch.randint, torch.randint_like) and result.is_contiguous():
+            values = randint_range(args, kwargs or {})
+            # In sixteen draws for each value, every edge comes up anyway.
+            if 0 < result.numel() < 16 * (width := values.stop - values.start) and width > 2:
+                self._plant(result.view(-1), values)
+        return result
+
+    def _plant(self, flat: torch.Tensor, values: range) -> None:
+        wanted = [n for n in edges(values) if self._lowest or n != values.start]
+        room = min(len(wanted), max(min(len(flat), TELLING_EDGES), len(flat) // 2))
+        # Each call starts one further on, or two inputs of one range would come out equal.
+        first, self._calls = self._turn * room + self._calls, self._calls + 1
+        chosen = [wanted[(first + i) % len(wanted)] for i in range(room)]
+        if room < len(flat):  # a repeated slot would turn a scatter into a race
+            present = set(flat[torch.isin(flat, flat.new_tensor(chosen))].tolist())
+            chosen = [n for n in chosen if n not in present]
+        places = [(self._turn + i * (len(flat) // room)) % len(flat) for i in range(len(chosen))]
+        flat[places] = flat.new_tensor(chosen)
