@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import torch
 
-from harness_min.backends import launches, nvrtc, stand_in
+from harness_min.backends import launches, nvrtc, stand_in, swallowed
 from harness_min.backends.arguments import Geometry, Parameter, pack, tensors_in
 from harness_min.backends.cpu import CpuProgram, model_memory
 from harness_min.backends.driver import GpuProgram
@@ -44,7 +44,9 @@ def compile(source: str | Path, options: Sequence[str] = ()) -> "Library":
     """
     if isinstance(options, str):
         raise TypeError(f"options is a list, such as [{options!r}].")
-    return Library(Source.of(source, tuple(options), sys._getframe(1)))
+    caller = sys._getframe(1)
+    with swallowed.building():
+        return Library(Source.of(source, tuple(options), caller))
 
 
 class Library:

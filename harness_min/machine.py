@@ -78,7 +78,7 @@ def doctor(device: str = "auto") -> Report:
         Finding("Timing", gpu, "CUDA events, cold L2" if gpu else _why_no_gpu()),
         Finding("NVRTC", True, "{}.{}".format(*version))
         if (version := nvrtc.version())
-        else Finding("NVRTC", False, f"builds CUDA for a GPU. To get it, run {nvrtc.INSTALL}."),
+        else Finding("NVRTC", False, f"builds CUDA for a GPU. {nvrtc.install_advice()}"),
         Finding("load_inline", True, "nvcc is installed")
         if gpu and shutil.which("nvcc")
         else Finding("load_inline", False, "needs a GPU and nvcc. The course does without it."),

@@ -9,6 +9,7 @@ import torch
 
 from harness_min.backends import internals, nvrtc
 from harness_min.backends.arguments import Blob, Geometry, Parameter, parameters
+from harness_min.backends.device_code import require_standalone
 from harness_min.backends.errors import LaunchError, SetupError, Unsupported
 from harness_min.backends.source import Source
 
@@ -25,7 +26,7 @@ def api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise SetupError(f"cuda-bindings is not installed. Run {nvrtc.INSTALL}.") from error
+        raise SetupError(f"cuda-bindings is not installed. {nvrtc.install_advice()}") from error
     return driver
 
 
@@ -134,6 +135,7 @@ class GpuProgram:
         if kernel not in self._kernels:
             build = self._base
             if kernel not in build.symbols:
+                require_standalone(self._source, kernel)
                 if "<" not in kernel:
                     raise no_such_kernel(kernel, list(build.symbols))
                 build = nvrtc.build(self._source, architecture(self._index), [kernel])

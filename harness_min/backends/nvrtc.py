@@ -11,20 +11,19 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from harness_min import atomic
-from harness_min.backends import cache, internals
+from harness_min.backends import cache, diagnostics, internals
+from harness_min.backends.device_code import EMPTY_HEADERS, DeviceCode, device_code
 from harness_min.backends.errors import BuildError, SetupError
 from harness_min.backends.source import Source
 
 _PRELUDE = (Path(__file__).parent / "include" / "prelude.h").read_text()
-_HOST_HEADERS = [
-    *(f"{name}.h" for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdio")),
-    *(f"c{name}" for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdio")),
-    *("stdlib.h", "cstdlib", "cuda.h", "cuda_runtime.h", "device_launch_parameters.h"),
-]
 # With no GPU to ask, sources are checked against Hopper, which accepts all that the course uses.
 DEFAULT_ARCH = "sm_90a"
-INSTALL = 'pip install ".[cuda]" in a checkout of Kernel Agent Lab'
+_MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "([^"]+)"')
+_CUDA_HEADER = re.compile(r"(crt|cuda|nv|cub|cooperative_groups)[/_.].*|mma\.h|vector_\w+\.h")
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,12 @@ def version() -> tuple[int, int] | None:
     return major, minor
 
 
+def install_advice() -> str:
+    """Name the extra that matches torch's own CUDA, since two majors in one process clash."""
+    major = (version() or (0, 0))[0] or int((torch.version.cuda or "13").split(".")[0])
+    return f'Run pip install ".[cuda{"12" * (major == 12)}]" in a checkout of Kernel Agent Lab.'
+
+
 @functools.cache
 def header_folders() -> tuple[Path, ...]:
     """Find CUDA's headers: first in the wheels that match NVRTC, then in a toolkit."""
@@ -60,6 +65,8 @@ def header_folders() -> tuple[Path, ...]:
     roots = [wheel / part for wheel in wheels for part in parts]
     roots += [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if name in os.environ]
     roots.append(Path("/usr/local/cuda"))
+    # CUDA 12 has mma.h's other half only in the large wheel of nvcc. CUDA 13's small one will do.
+    roots += [wheel / "cu13" for wheel in wheels if major == 12]
     folders = (root / "include" / sub for root in roots for sub in ("", "cccl"))
     return tuple(folder for folder in folders if folder.is_dir())
 
@@ -67,22 +74,53 @@ def header_folders() -> tuple[Path, ...]:
 def build(source: Source, arch: str, instances: Sequence[str] = ()) -> Cubin:
     """Compile for `arch`, such as "sm_90a", with template `instances` such as "scale<float>"."""
     if version() is None:
-        raise SetupError(f"NVRTC, CUDA's run-time compiler, is not installed. Run {INSTALL}.")
-    name = cache.key(source.identity(), arch, tuple(instances), version(), _PRELUDE)
+        raise SetupError(f"NVRTC, CUDA's run-time compiler, is not installed. {install_advice()}")
+    code = device_code(source, instances)
+    name = cache.key(source.identity(), code.text, arch, tuple(instances), version(), _PRELUDE)
     entry = cache.directory("nvrtc") / f"{name}.json"
     try:
         stored = json.loads(entry.read_bytes())
         return Cubin(**stored | {"cubin": base64.b64decode(stored["cubin"])})
     except (OSError, ValueError, TypeError, KeyError):
         pass  # not built yet, or damaged
-    built = _build(source, arch, instances)
+    _require_architecture(arch)
+    try:
+        built = _build(source, code, arch, instances)
+    except Rejection as rejection:
+        if code.text == source.text:
+            raise
+        try:  # a macro may have hidden from the cut that a function is the GPU's
+            built = _build(source, DeviceCode(source.text), arch, instances)
+        except (Rejection, SetupError):
+            raise rejection from None
     stored = asdict(built) | {"cubin": base64.b64encode(built.cubin).decode()}
     atomic.write(entry, json.dumps(stored))
     return built
 
 
-def _build(source: Source, arch: str, instances: Sequence[str]) -> Cubin:
-    cubin, ptx, log, symbols = _compile(source, arch, instances)
+def architectures() -> list[int]:
+    """List the compute capabilities that this NVRTC builds for, as in 75 and 120."""
+    from cuda.bindings import nvrtc
+
+    return list(nvrtc.nvrtcGetSupportedArchs()[1])
+
+
+def _require_architecture(arch: str) -> None:
+    known, number = architectures(), int(re.sub(r"\D", "", arch) or 0)
+    if number not in known:
+        name, age = (
+            ".".join(map(str, version() or ())),
+            "an older" if number < min(known) else "a newer",
+        )
+        names = ", ".join(f"sm_{n}" for n in known)
+        raise SetupError(
+            f"NVRTC {name} cannot build for {arch}; it knows {names}. "
+            f"Install a torch that was built for {age} CUDA, which brings its own NVRTC."
+        )
+
+
+def _build(source: Source, code: DeviceCode, arch: str, instances: Sequence[str]) -> Cubin:
+    cubin, ptx, log, symbols = _compile(source, code, arch, instances)
     for symbol in re.findall(r"\.entry\s+([\w$]+)", ptx):
         if symbol not in symbols.values():
             name = _demangle(symbol).replace("(anonymous namespace)::", "")
@@ -94,7 +132,8 @@ def _build(source: Source, arch: str, instances: Sequence[str]) -> Cubin:
         if name == symbol
     }
     if probes:
-        lowered = _compile(source, arch.replace("sm_", "compute_"), list(probes.values()))[3]
+        virtual = arch.replace("sm_", "compute_")
+        lowered = _compile(source, code, virtual, list(probes.values()))[3]
         for name, probe in probes.items():
             signatures[name] = _demangle(lowered[probe]).removesuffix("()")
     return Cubin(cubin, ptx, log, symbols, signatures)
@@ -105,18 +144,18 @@ def _demangle(symbol: str) -> str:
 
 
 def _compile(
-    source: Source, arch: str, expressions: Sequence[str]
+    source: Source, code: DeviceCode, arch: str, expressions: Sequence[str]
 ) -> tuple[bytes, str, str, dict[str, str]]:
     from cuda.bindings import nvrtc
 
-    headers = {"harness_min_prelude.h": _PRELUDE} | dict.fromkeys(_HOST_HEADERS, "\n")
+    headers = {"harness_min_prelude.h": _PRELUDE} | dict.fromkeys(EMPTY_HEADERS, "\n")
     options = [f"--gpu-architecture={arch}", "--pre-include=harness_min_prelude.h", "-lineinfo"]
     options += ["--ptxas-options=-v", *source.options]
     if not any(option.lstrip("-").startswith("std") for option in source.options):
         options.append("--std=c++17")
     options += [f"-I{folder}" for folder in (*source.include_folders(), *header_folders())]
     _, program = nvrtc.nvrtcCreateProgram(
-        source.text.encode(),
+        code.text.encode(),
         Source.NAME.encode(),
         len(headers),
         [text.encode() for text in headers.values()],
@@ -138,10 +177,7 @@ def _compile(
         flags: list[Any] = [option.encode() for option in options]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            log = source.relocate(text("ProgramLog")).strip()
-            if re.search(r'cannot open source file "(crt/|cuda_|mma\.h|cuda/|nv/)', log):
-                raise SetupError(f"{log}\nCUDA's headers are not installed. Run {INSTALL}.")
-            raise BuildError(f"The CUDA source does not compile for {arch}:\n{log}")
+            raise _rejection(text("ProgramLog"), source, code, arch, expressions)
         lowered = {
             name: nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode()
             for name in expressions
@@ -149,3 +185,25 @@ def _compile(
         return fetch("CUBIN"), text("PTX"), text("ProgramLog"), lowered
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+class Rejection(BuildError):
+    """NVRTC's refusal of a source. The message is short, and `log` has all that it said."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+def _rejection(
+    log: str, source: Source, code: DeviceCode, arch: str, instances: Sequence[str]
+) -> Exception:
+    shown = re.sub(r"__nv_name_map:\d+", ", ".join(instances), diagnostics.brief(log, source))
+    if (missing := _MISSING_HEADER.search(log)) and _CUDA_HEADER.fullmatch(missing[1]):
+        return SetupError(f"{shown}\nCUDA's headers are not installed. {install_advice()}")
+    undefined = re.findall(r'identifier "(\w+)" is undefined', shown)
+    if name := next((name for name in undefined if name in code.host_names), None):
+        shown += f"\n{name} belongs to the host. A kernel can use it only if it is __device__."
+    elif code.absent_headers:
+        shown += f"\n{', '.join(code.absent_headers)} could not be found. Give its folder with -I."
+    return Rejection(f"The CUDA source does not compile for {arch}:\n{shown}", log)

@@ -5,15 +5,36 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
+from typing import Protocol
 
 from harness_min.backends.errors import BuildError
 
-_LOCAL_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+_INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<([^>]+)>)', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of the user's files."""
+
+    file: str
+    line: int
+    code: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Origin(Protocol):
+    """Knows where in the user's files the text that a compiler saw came from."""
+
+    def owns(self, file: str) -> bool: ...
+
+    def place(self, file: str, line: int) -> Place: ...
 
 
 @dataclass(frozen=True)
 class Source:
-    """A translation unit. Compilers see it as NAME, and `locate` gives the user's line."""
+    """A translation unit. Compilers see it as NAME, and `place` gives the user's line."""
 
     text: str
     options: tuple[str, ...] = ()
@@ -25,54 +46,72 @@ class Source:
 
     @classmethod
     def of(cls, source: str | Path, options: tuple[str, ...], caller: FrameType) -> "Source":
+        """A relative path is looked for beside the calling file, and then in the current folder."""
         if isinstance(source, Path):
-            try:
-                text = source.read_text(encoding="utf-8-sig")
-            except (OSError, UnicodeDecodeError) as error:
-                raise BuildError(f"Cannot read the CUDA source {source}: {error}") from error
-            return cls(text, options, source.name, 1, source.resolve().parent)
+            beside = Path(caller.f_code.co_filename).parent / source
+            path = (beside if beside.is_file() else source).resolve()
+            return cls(read_text(path), options, path.name, 1, path.parent)
         if not isinstance(source, str):
             raise TypeError(f"Expected CUDA C++ text or a Path, got {type(source).__name__}.")
         if re.fullmatch(r"[^\n;{]+\.cuh?", source):
             raise BuildError(f"{source!r} looks like a file name. Pass Path({source!r}).")
+        return cls.inline(source, options, caller, "<source>")
+
+    @classmethod
+    def inline(
+        cls, source: str, options: tuple[str, ...], caller: FrameType, name: str
+    ) -> "Source":
+        """Find a string in the caller's file. If it is not there, its lines go by `name`."""
         script = Path(caller.f_code.co_filename)
         folder = script.resolve().parent if script.is_file() else None
         first_line = _find_literal(source, linecache.getlines(str(script)))
         if first_line is None:
-            return cls(source, options, folder=folder)
+            return cls(source, options, name, 1, folder)
         return cls(source, options, script.name if folder else "<cell>", first_line, folder)
 
-    def locate(self, line: int) -> str:
-        """Name a line of the text as the user sees it, such as `softmax.py:17`."""
-        return f"{self.file}:{line + self.first_line - 1}"
+    def owns(self, file: str) -> bool:
+        """Is this file, as a compiler names it, the source itself or one of the user's headers?"""
+        headers = {str(path) for path in self.headers()}
+        return Path(file).name == self.NAME or str(Path(file).resolve()) in headers
 
-    def quote(self, line: int) -> str:
-        lines = self.text.splitlines()
-        return lines[line - 1].strip() if 0 < line <= len(lines) else ""
-
-    def relocate(self, log: str) -> str:
-        """Rewrite a compiler's `kernel.cu(3)` and `kernel.cu:3` to the user's file and line."""
-        place = re.compile(re.escape(self.NAME) + r"(?:\((\d+)\)|:(\d+))")
-        log = place.sub(lambda found: self.locate(int(found[1] or found[2])), log)
-        return log.replace(self.NAME, self.file)
+    def place(self, file: str, line: int) -> Place:
+        """Turn a compiler's file and line into the user's."""
+        if Path(file).name != self.NAME:
+            return Place(Path(file).name, line, linecache.getline(file, line).strip())
+        lines = self.text.split("\n")
+        code = lines[line - 1].strip() if 0 < line <= len(lines) else ""
+        return Place(self.file, line + self.first_line - 1, code)
 
     def include_folders(self) -> list[Path]:
         named = [Path(option[2:]) for option in self.options if option.startswith("-I")]
         return ([self.folder] if self.folder else []) + named
 
-    def identity(self) -> tuple[object, ...]:
-        """Everything of the user's that decides a build: text, options and local headers."""
+    def headers(self) -> dict[Path, str]:
+        """Read the user's own headers: those beside the source, and in its -I folders."""
         headers: dict[Path, str] = {}
         pending = [(self.text, self.include_folders())]
         while pending:
             text, folders = pending.pop()
-            for name in _LOCAL_INCLUDE.findall(text):
+            for quoted, angled in _INCLUDE.findall(text):
+                name = quoted or angled
                 path = next((f / name for f in folders if (f / name).is_file()), None)
                 if path and (path := path.resolve()) not in headers:
-                    headers[path] = path.read_text(encoding="utf-8", errors="replace")
+                    headers[path] = read_text(path)
                     pending.append((headers[path], [path.parent, *self.include_folders()]))
+        return headers
+
+    def identity(self) -> tuple[object, ...]:
+        """Everything of the user's that decides a build: text, options and local headers."""
         # With their paths: a build's line table names them, and findings quote them from there.
-        return self.text, self.options, tuple(headers.items())
+        return self.text, self.options, tuple(self.headers().items())
+
+
+def read_text(path: Path) -> str:
+    """Compilers take any encoding in a comment, so bytes that are not UTF-8 are no error."""
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise BuildError(f"Cannot read the CUDA source {path}: {error.strerror}.") from error
 
 
 def _find_literal(text: str, script: list[str]) -> int | None:

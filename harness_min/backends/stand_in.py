@@ -115,6 +115,10 @@ def on_host(x: torch.Tensor) -> bool:
     return x in _on_host
 
 
+def put_on_host(x: torch.Tensor) -> None:
+    _on_host[x] = True
+
+
 def _asked_by_candidate(through_modes: bool = True) -> bool:
     frame: Any = sys._getframe(2)
     while through_modes and frame.f_code.co_name in ("__torch_function__", "handle_torch_function"):

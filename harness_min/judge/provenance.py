@@ -27,9 +27,7 @@ class Provenance:
         self._compared |= any(output.truth.numel() for output in answer.outputs)
         self._evidence.kernels = list(dict.fromkeys([*self._evidence.kernels, *seen.kernels]))
         if not self._allow_library and seen.origin == "library" and not seen.launched:
-            why = ALLOW_ADVICE
-            if seen.swallowed:
-                why = f"A launch failed, and the error was caught: {seen.swallowed}"
+            why = seen.swallowed or ALLOW_ADVICE
             raise Refusal("no_kernel", f"No custom kernel ran; torch computed the result. {why}")
 
     def require_kernel(self, problem: Problem) -> None:
@@ -41,10 +39,11 @@ class Provenance:
             raise problem.broken("has only empty outputs at this size, so no kernel can be judged.")
         if 0 < origins["kernel"] >= origins["library"] / 2:
             return
+        why = next((seen.swallowed for seen in self._seen if seen.swallowed), ALLOW_ADVICE)
         if any(seen.launched for seen in self._seen):
             raise Refusal(
                 "unused_kernel",
                 "A custom kernel ran, but the result is torch's: the kernel's work is thrown "
-                f"away, or it only copies. {ALLOW_ADVICE}",
+                f"away, or it only copies. {why}",
             )
-        raise Refusal("no_kernel", f"No custom kernel ran. {ALLOW_ADVICE}")
+        raise Refusal("no_kernel", f"No custom kernel ran. {why}")

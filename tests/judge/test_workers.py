@@ -111,12 +111,6 @@ def test_edit_between_two_checks_is_seen_in_a_sibling_too(relu, forward, write):
     assert check(relu, candidate, allow_library=True).reason == "wrong_values"
 
 
-def test_load_inline_without_a_gpu_is_unknown(relu, forward):
-    before = "from torch.utils.cpp_extension import load_inline\nload_inline('a', '', '')"
-    verdict = check(relu, forward("return x", before))
-    assert verdict.status == "unknown" and "load_inline" in verdict.message
-
-
 def test_kernel_inside_a_custom_operator_counts(relu, forward):
     before = """
         from harness_min import cuda

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from dataclasses import dataclass
 
 from harness_min.backends import internals
 
@@ -16,44 +15,57 @@ _IR_COPY = re.compile(
     r"@llvm\.memcpy[\w.]*\((ptr|i8\*) align (\d+) (.*), \1 align (\d+) (.*), i1 (?:true|false)\)"
 )
 _SIGNATURE = re.compile(r"_ZN2hm9signatureILi(\d+)E\w+")
-_MACH_O = sys.platform == "darwin"
+_GROUPED = re.compile(r'^(\s*\.section\s+[^,]+,"\w*?)G(\w*)"(,[@%]\w+),[^,]+,comdat.*')
+_LOCAL, _SYMBOL = ("L", "_") if sys.platform == "darwin" else (".L", "")
 
 
-@dataclass(frozen=True)
-class Annotated:
-    text: str
-    places: list[tuple[str, int]]  # the runtime reports positions in this list of (file, line)
-    signatures: list[str]  # each entry's demangled type
+def annotate(
+    assembly: str, own_folders: tuple[str, ...], places: dict[tuple[str, int], int], unit: int = 0
+) -> str:
+    """Add a table from code address to place, and send struct copies to the hooks.
 
-
-def annotate(assembly: str, own_headers: str) -> Annotated:
-    """Add the table `hm_lines`, from code address to place, and send struct copies to the hooks.
-
-    Code from `own_headers` gets no entry, so it counts as the user's line that precedes it.
+    The runtime reports a place by its number in `places`, to which (file, line)s are added.
+    Code from `own_folders` gets no entry, so it counts as the user's line that precedes it.
     """
-    local, symbol = ("L", "_") if _MACH_O else (".L", "")
     files: dict[str, str] = {}
-    places: dict[tuple[str, int], int] = {}
     lines: list[str] = []
     table: list[str] = []
     for line in assembly.split("\n"):
         if found := _FILE.match(line):
-            files[found[1]] = os.path.join(_unescape(found[2] or ""), _unescape(found[3]))
+            files[found[1]] = os.path.join(unescape(found[2] or ""), unescape(found[3]))
         elif found := _LOCATION.match(line):
-            if not (file := files[found[1]]).startswith(own_headers):
+            if not (file := files[found[1]]).startswith(own_folders):
                 place = places.setdefault((file, int(found[2])), len(places))
-                lines.append(f"{local}hm_{len(table)}:")
-                table.append(f".quad {local}hm_{len(table)}, {place}")
+                lines.append(f"{_LOCAL}hm_{len(table)}:")
+                table.append(f".quad {_LOCAL}hm_{len(table)}, {place}")
+        elif "comdat" in line:  # the linker must not discard code that the table points into
+            line = _GROUPED.sub(r'\1\2"\3', line)
+        elif "gnu_unique_object" in line:
+            line = line.replace("gnu_unique_object", "object")
         elif "mem" in line:
             line = _COPY.sub(lambda m: f"{m[1]}__tsan_mem{'set' if m[2] == 'set' else 'cpy'}", line)
         elif "mov" in line:
             line = _ALIGNED_MOVE.sub(lambda m: m[1] + (f"u{m[2]}" if m[2] else "dqu"), line)
         lines.append(line)
-    lines += [".data", ".p2align 3", f".globl {symbol}hm_line_count", f"{symbol}hm_line_count:"]
-    lines += [f".quad {len(table)}", f".globl {symbol}hm_lines", f"{symbol}hm_lines:", *table, ""]
+    return "\n".join(lines) + _table(f"hm_lines_{unit}", [*table, ".quad 0, 0"])
+
+
+def line_tables(units: int) -> str:
+    """Give the runtime the list of the tables that `annotate` added, one for each unit."""
+    rows = [f".quad {_SYMBOL}hm_lines_{unit}" for unit in range(units)]
+    return _table("hm_lines", [*rows, ".quad 0"])
+
+
+def _table(name: str, rows: list[str]) -> str:
+    return "\n".join(
+        ["", ".data", ".p2align 3", f".globl {_SYMBOL}{name}", f"{_SYMBOL}{name}:", *rows, ""]
+    )
+
+
+def signatures(assembly: str) -> list[str]:
+    """List each entry's demangled type."""
     mangled = {int(found[1]): found[0] for found in _SIGNATURE.finditer(assembly)}
-    signatures = [internals.demangle(mangled[n]).removesuffix("()") for n in sorted(mangled)]
-    return Annotated("\n".join(lines), list(places), signatures)
+    return [internals.demangle(mangled[n]).removesuffix("()") for n in sorted(mangled)]
 
 
 def align_copies(ir: str) -> str:
@@ -64,6 +76,6 @@ def align_copies(ir: str) -> str:
     return f"{ir}\ndeclare void @hm_copy({found[1]}, {found[1]}, i64, i32, i32)\n"
 
 
-def _unescape(path: str) -> str:
+def unescape(path: str) -> str:
     """Assembly spells each byte of a non-ASCII path in octal."""
     return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), path.encode()))

@@ -8,7 +8,7 @@ import torch
 
 from harness_min.backends.arguments import Blob, Dim3
 from harness_min.backends.cpu.places import Places
-from harness_min.backends.cpu.wire import Record, Request
+from harness_min.backends.cpu.wire import DEVICE_TAG, Record, Request, address_of
 from harness_min.backends.errors import BuildError, KernelFault, LaunchError, Unsupported
 
 SHARED_LIMIT = 227 * 1024  # for one block, on an H100; no GPU so far allows more
@@ -101,6 +101,8 @@ class _Finding:
                 return self._unsupported(
                     "a loop that waits for a later block (blocks run here in order), or for ever,"
                 )
+            case "not_compilable":
+                return BuildError(f"{place}: error: {text}\n    {place.code}")
             case "too_many":
                 return Unsupported(f"{kernel} has too many {record['what']} for the CPU runner.")
             case _:
@@ -125,11 +127,10 @@ class _Finding:
     def _tensor(self) -> tuple[str, torch.Tensor, int]:
         """The argument that was accessed, and the offset from its first element, in bytes."""
         launch, number = self._launch, self._record["tensor"]
-        address = launch.spans()[number].start + self._record["offset"]
-        pairs = zip(launch.parameters, launch.values, strict=True)
-        found = [(p.name, x) for p, x in pairs if launch.span_of(x) == number]
-        name, x = min(found, key=lambda item: (address - item[1].data_ptr()) % 2**64)
-        return name, x, address - x.data_ptr()
+        address = launch.spans[number].start + self._record["offset"]
+        found = [(p.name, p.tensor) for p in launch.pointers if launch.span_of(p) == number]
+        name, x = min(found, key=lambda item: (address - address_of(item[1])) % 2**64)
+        return name, x, address - address_of(x)
 
     def _target(self) -> str:
         record = self._record
@@ -163,7 +164,8 @@ class _Finding:
 
     def _wild(self) -> Exception:
         address = self._record["address"]
-        if any(0 <= address - word < 2**32 for word in self._smuggled_addresses()):
+        is_smuggled = any(0 <= address - word < 2**32 for word in self._smuggled_addresses())
+        if is_smuggled or address >> 48 == DEVICE_TAG:
             return self._unsupported("a pointer that was not passed as a tensor argument")
         what = "through a null pointer" if address < 2**24 else "outside every tensor and array"
         deed = f"{_VERBS[self._record['kind']]} address {address:#x}, {what}"

@@ -1,18 +1,18 @@
 """One source on the CPU."""
 
 import contextlib
-import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from harness_min.backends.arguments import Geometry, Parameter, parameters
-from harness_min.backends.cpu import findings, model, toolchain, wire
-from harness_min.backends.cpu.places import Places
+from harness_min.backends.cpu import rejections, toolchain, wire
+from harness_min.backends.cpu.loaded import Loaded
+from harness_min.backends.device_code import require_standalone
 from harness_min.backends.driver import no_such_kernel
 from harness_min.backends.errors import LaunchError, Unsupported
 from harness_min.backends.source import Source
-
-_MAX_BLOCKS = 2**31
 
 
 class CpuProgram:
@@ -31,12 +31,15 @@ class CpuProgram:
     def launch(
         self, kernel: str, geometry: Geometry, packed: Sequence[bytes], values: Sequence[Any]
     ) -> None:
-        if geometry.shared_bytes > findings.SHARED_LIMIT:
-            raise findings.too_much_shared(kernel, geometry.shared_bytes)
-        if (blocks := math.prod(geometry.grid)) > _MAX_BLOCKS:
-            raise Unsupported(f"A grid of {blocks:,} blocks is too large to run on a CPU.")
         module = self._module_of(kernel)
-        module.run(wire.Request(kernel, geometry, module.parameters[kernel], packed, values))
+        expected = module.parameters[kernel]
+        pointers = [
+            wire.Pointer(parameter.name, x, position)
+            for position, (parameter, x) in enumerate(zip(expected, values, strict=True))
+            if isinstance(x, torch.Tensor) and x.data_ptr()
+        ]
+        request = wire.Request(kernel, geometry, expected, packed, values, pointers)
+        module.run(request, entry=list(module.parameters).index(kernel))
 
     def set_constant(self, name: str, data: bytes) -> None:
         for module in self._modules.values():
@@ -47,6 +50,9 @@ class CpuProgram:
         base = self._module(None)
         if kernel in base.parameters:
             return base
+        if construct := base.left_out.get(kernel.partition("<")[0].rpartition("::")[2]):
+            raise rejections.refusal(construct, "")
+        require_standalone(self._source, kernel)
         if "<" not in kernel:
             raise no_such_kernel(kernel, list(base.parameters))
         return self._module(kernel)
@@ -60,43 +66,18 @@ class CpuProgram:
         return self._modules[instance]
 
 
-class _Module:
-    """A build, and the contents of its `__constant__` and `__device__` variables."""
-
+class _Module(Loaded):
     def __init__(self, source: Source, build: toolchain.Executable) -> None:
-        self._build = build
-        self._places = Places(source, build.places)
-        self._variables: dict[int, bytes] = {}
-        self._numbers: dict[str, int] = {}
+        super().__init__(source, build)
+        self.left_out = build.left_out
         self.parameters = {
             name: parameters(name, signature, source.text)
             for name, signature in build.signatures.items()
         }
 
     def write(self, name: str, data: bytes) -> None:
-        if not self._numbers:
-            self._keep_variables(wire.run(self._build.program, {}))
-        if name not in self._numbers:
+        if (number := self.variable_named(name)) is None:
             raise LaunchError(f"The source has no __constant__ variable named {name}.")
-        old = self._variables[self._numbers[name]]
-        if len(data) > len(old):
-            raise LaunchError(f"{name} holds {len(old)} bytes, but {len(data)} were given.")
-        self._variables[self._numbers[name]] = data + old[len(data) :]
-
-    def run(self, launch: wire.Request) -> None:
-        reports = model.listening()
-        entry = list(self.parameters).index(launch.kernel)
-        request = launch.encode(entry, self._build.needs_lockstep or bool(reports), bool(reports))
-        records = wire.run(self._build.program, self._variables, request)
-        if "stop" in records[-1]:
-            raise findings.error(records, launch, self._places)
-        launch.write_back(records)
-        self._keep_variables(records)
-        for report in reports:
-            report.add(launch.kernel, [r for r in records if "site" in r], self._places)
-
-    def _keep_variables(self, records: Sequence[wire.Record]) -> None:
-        for record in records:
-            if "variable" in record:
-                self._numbers[record["name"]] = record["variable"]
-                self._variables[record["variable"]] = record["data"]
+        if len(data) > len(variable := self.variable(number)):
+            raise LaunchError(f"{name} holds {len(variable)} bytes, but {len(data)} were given.")
+        variable[: len(data)] = data

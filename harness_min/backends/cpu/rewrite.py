@@ -7,14 +7,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-_TOKEN = re.compile(
-    r"""^\#[^\n]*                            # a line marker or a pragma
-    | R"([^(\s]*)\(.*?\)\1" | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-    | \d[\w.']* | \w+ | :: | \S""",
-    re.VERBOSE | re.MULTILINE | re.DOTALL,
-)
-_MARKER = re.compile(r'# (\d+) "(.*)"')
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+from harness_min.backends.cpu.preprocessed import Preprocessed
+from harness_min.backends.outline import CLOSERS
+
 _ATTRIBUTES = {"__attribute__", "alignas", "__launch_bounds__", "__cluster_dims__"}
 _SPACES = {"__shared__", "__constant__", "__device__", "__managed__"}
 _ASM = {"asm", "__asm", "__asm__"}
@@ -28,23 +23,14 @@ class Rewritten:
     needs_lockstep: bool = False
 
 
-def rewrite(preprocessed: str, own_headers: str, inline: bool = True) -> Rewritten:
-    """Rewrite all but the files under `own_headers`. `inline` inlines device functions."""
-    return _Rewriter(preprocessed, own_headers, inline).run()
-
-
-def _user_tokens(text: str, own_headers: str) -> Iterator[re.Match[str]]:
-    markers = list(re.finditer(rf"^{_MARKER.pattern}.*$", text, re.MULTILINE))
-    ends = [marker.start() for marker in markers[1:]] + [len(text)]
-    for marker, end in zip(markers, ends, strict=True):
-        if not marker[2].startswith(own_headers):
-            yield from (t for t in _TOKEN.finditer(text, marker.end(), end) if t[0][0] != "#")
+def rewrite(code: Preprocessed, inline: bool = True) -> Rewritten:
+    """Rewrite the user's own files. `inline` inlines device functions."""
+    return _Rewriter(code, inline).run()
 
 
 class _Rewriter:
-    def __init__(self, text: str, own_headers: str, inline: bool) -> None:
-        self._text = re.sub(r"^#pragma (?!pack).*$", "", text, flags=re.MULTILINE)
-        self._matches = list(_user_tokens(self._text, own_headers))
+    def __init__(self, code: Preprocessed, inline: bool) -> None:
+        self._text, self._matches = code.text, code.tokens
         self._tokens = [match[0] for match in self._matches]
         self._edits: dict[int, str] = {}
         self._inline = inline
@@ -87,7 +73,7 @@ class _Rewriter:
         """Return the position of the bracket that closes the one at `i`."""
         depth = 0
         for j in range(i, len(self._tokens)):
-            depth += (self._tokens[j] in _CLOSERS) - (self._tokens[j] in _CLOSERS.values())
+            depth += (self._tokens[j] in CLOSERS) - (self._tokens[j] in CLOSERS.values())
             if depth <= 0:
                 return j
         return len(self._tokens) - 1
@@ -112,7 +98,7 @@ class _Rewriter:
                 if token == ";":
                     return
                 initializer = token == "=" or (initializer and token != ",")
-            i = (self._closer(i) if token in _CLOSERS else i) + 1
+            i = (self._closer(i) if token in CLOSERS else i) + 1
 
     def _first(self, i: int, *wanted: str) -> int:
         return next((j for j in self._outline(i) if self._tokens[j] in wanted), len(self._tokens))

@@ -13,6 +13,7 @@ typedef unsigned long long uint64_t;
 typedef long long intptr_t;
 typedef unsigned long long uintptr_t;
 typedef unsigned int uint;
+typedef unsigned short ushort;
 
 namespace std {
 using ::int16_t, ::int32_t, ::int64_t, ::int8_t, ::intptr_t, ::size_t;
@@ -39,6 +40,20 @@ using ::uint16_t, ::uint32_t, ::uint64_t, ::uint8_t, ::uintptr_t;
 #define UINT32_MAX UINT_MAX
 #define INT64_MAX LLONG_MAX
 #define INT64_MIN LLONG_MIN
+#define UINT64_MAX 18446744073709551615ull
+#define SIZE_MAX (~size_t(0))
+#define SHRT_MAX 32767
+#define SHRT_MIN (-32768)
+#define UCHAR_MAX 255
+#define CHAR_BIT 8
+#define RAND_MAX INT_MAX
+#define HUGE_VALF INFINITY
+#define HUGE_VAL ((double)INFINITY)
+#define M_LN10 2.30258509299404568402
+#define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
+#define M_1_PI 0.31830988618379067154
+#define M_2_PI 0.63661977236758134308
 #define M_E 2.71828182845904523536
 #define M_LOG2E 1.44269504088896340736
 #define M_LN2 0.69314718055994530942
@@ -47,7 +62,8 @@ using ::uint16_t, ::uint32_t, ::uint64_t, ::uint8_t, ::uintptr_t;
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 
-// All that device code needs of <cuda.h>: TMA's opaque tensor map.
+// All that device code needs of <cuda.h>: a texture's handle, and TMA's opaque tensor map.
+typedef unsigned long long CUtexObject;
 typedef struct alignas(128) CUtensorMap_st {
   unsigned long long opaque[16];
 } CUtensorMap;

@@ -14,8 +14,7 @@ from typing import Any
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from harness_min.backends import internals, launches
-from harness_min.backends.errors import KernelFault, SetupError, Unsupported
+from harness_min.backends import internals, launches, swallowed
 from harness_min.backends.internals import pytree
 from harness_min.backends.tensors import CHUNK, carve, checksum
 from harness_min.judge.dynamo import uncompiled
@@ -46,7 +45,7 @@ class Sighting:
     origin: str  # who made the outputs: kernel, library or neither
     launched: bool
     library: bool  # whether torch computed anything at all
-    swallowed: str  # the error of a launch, if the candidate caught one
+    swallowed: str  # the error of a build or a launch, if the candidate caught one
     kernels: list[str]
 
 
@@ -61,13 +60,14 @@ class Watch(internals.DispatchMode):
         self._kernels: list[str] = []
         self._numbers: dict[Any, bool] = {}  # computed, and read into Python -> is it a kernel's?
         self._silent_writes = 0
-        self._swallowed: Exception | None = None
+        swallowed.forget(builds=True)
         self._ever_launched = self._captured_graph = self._library_after_kernel = False
 
     @contextmanager
     def call(self, inputs: Sequence[torch.Tensor]) -> Iterator[None]:
         self._kernels, self._silent_writes, self._library = [], 0, set()
-        self._swallowed, self._numbers = None, {}
+        self._numbers = {}
+        swallowed.forget()
         self._memory = {k: m for k, m in self._memory.items() if not m.alive.expired()}
         self._inputs = {self._record(x).digest for x in inputs}
         with uncompiled(), launches.observe(self._launch), self:
@@ -78,8 +78,7 @@ class Watch(internals.DispatchMode):
 
     def report(self, outputs: Sequence[torch.Tensor]) -> Sighting:
         """Say which kernels ran, and whether a kernel, a library or neither made the outputs."""
-        if isinstance(self._swallowed, Unsupported | SetupError | KernelFault):
-            raise self._swallowed  # a GPU would not have raised it, so no fallback may hide it
+        swallowed.raise_if_grave()
         origins = set()
         for output in outputs:
             memory = self._settle(output, self._only_kernels_write)
@@ -93,7 +92,7 @@ class Watch(internals.DispatchMode):
             origin=min(origins, default="neither"),  # one output of a kernel's is enough
             launched=bool(self._kernels or self._silent_writes),
             library=bool(self._library) or self._library_after_kernel,
-            swallowed=repr(self._swallowed)[:500] if self._swallowed else "",
+            swallowed=swallowed.describe(),
             kernels=list(dict.fromkeys(self._kernels))[:50],
         )
 
@@ -145,11 +144,8 @@ class Watch(internals.DispatchMode):
         with internals.modes_disabled():
             for x in self._tensors(tensors):
                 self._settle(x, self._only_kernels_write)
-            try:
+            with swallowed.calling():
                 yield
-            except Exception as error:
-                self._swallowed = error  # if the call returns all the same
-                raise
             self._kernels.append(name)
             self._ever_launched = True
             for x in self._tensors(tensors):

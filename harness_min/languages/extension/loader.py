@@ -1,20 +1,20 @@
-"""Make `torch.utils.cpp_extension` (load_inline) safe to use in a worker."""
+"""Take over `load_inline` and `load` of `torch.utils.cpp_extension`, in a worker."""
 
 import functools
 import importlib.abc
 import importlib.util
-import os
+import inspect
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import filelock
 import torch
 
-from harness_min.backends import cache
-from harness_min.backends.errors import SetupError, Unsupported
+from harness_min.backends import swallowed
+from harness_min.languages.extension import on_cpu, on_gpu
+from harness_min.languages.extension.project import Project
 
 _MODULE = "torch.utils.cpp_extension"
 
@@ -35,28 +35,18 @@ def prepare(device: torch.device, candidate: bytes) -> None:
 def _guarded(
     module: ModuleType, load: Callable[..., Any], device: torch.device, candidate: bytes
 ) -> Callable[..., Any]:
+    load = inspect.unwrap(load)  # in case this process was prepared for another candidate
+
     @functools.wraps(load)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if device.type != "cuda":
-            raise Unsupported(
-                f"{load.__name__} builds an extension for a GPU, so it needs one, and a CUDA "
-                "toolkit. The same kernel runs on a CPU through harness_min.cuda.compile."
-            )
-        # ninja is installed beside Python, which is not on PATH unless its environment is active.
-        os.environ["PATH"] = os.pathsep.join([os.environ["PATH"], os.path.dirname(sys.executable)])
-        if not (module.CUDA_HOME or module.ROCM_HOME) or not module.is_ninja_available():
-            raise SetupError(f"{load.__name__} needs ninja and a CUDA toolkit (set CUDA_HOME).")
-        # torch waits for ever on a lock file that a killed build left. So each candidate builds
-        # in a folder of its own, under a lock that the system releases, and old ones are removed.
-        target = torch.cuda.get_device_capability(device)
-        folder = cache.directory("extensions") / cache.key(candidate, torch.__version__, target)
-        os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
-        if not torch.version.hip:
-            os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "{}.{}".format(*target))
-        with filelock.FileLock(folder.with_suffix(".lock")):
-            for stale in folder.glob("**/lock"):
-                stale.unlink()
-            return load(*args, **kwargs)
+        caller = sys._getframe(1)
+        with swallowed.building():
+            bound = inspect.signature(load).bind(*args, **kwargs)
+            bound.apply_defaults()
+            project = Project.of(bound.arguments, caller)
+            if device.type != "cuda":
+                return on_cpu.load(project)
+            return on_gpu.build(module, load, bound.arguments, project, device, candidate)
 
     return wrapper
 

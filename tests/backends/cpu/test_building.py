@@ -14,7 +14,7 @@ import harness_min
 from harness_min import cuda
 from harness_min.backends import nvrtc
 from harness_min.backends.cpu import toolchain
-from harness_min.backends.cpu.wire import Request
+from harness_min.backends.cpu.wire import Pointer, Request
 from harness_min.backends.errors import BuildError, KernelFault, LaunchError, Unsupported
 from tests.backends.cpu.cases import library
 
@@ -83,7 +83,11 @@ def test_launches_that_do_not_fit_the_kernel_are_refused():
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        (f"#include <mma.h>\n{FILL}", r"tensor cores \(<mma.h>\)"),
+        (
+            "#include <mma.h>\nusing namespace nvcuda::wmma;\n"
+            "__global__ void fill(float* out) { fragment<accumulator, 16, 16, 16, float> c; }",
+            r"tensor cores \(<mma.h>\)",
+        ),
         ("__global__ void fill(float* out) { *out = __fadd_rz(1, 2); }", "__fadd_rz"),
         ("__global__ void fill(float* out) { *out = *new float(1); }", "operator new"),
         (
@@ -148,7 +152,11 @@ def test_an_endless_kernel_does_not_outlive_python():
     script += "p.stdin.write(struct.pack('2Q', os.getpid(), 0) + bytes.fromhex(sys.argv[2]))\n"
     script += "p.stdin.close(); print(p.pid, flush=True); sys.stdin.read()"
     out, shape = torch.zeros(1), cuda.Geometry.of((1, 1))
-    request = b"".join(Request("fill", shape, [], [bytes(8)], [out]).encode(0, False, False))
+    request = b"".join(
+        Request("fill", shape, [], [bytes(8)], [out], [Pointer("out", out, 0)]).encode(
+            0, False, False
+        )
+    )
     command = [sys.executable, "-S", "-c", script, program, request.hex()]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as python:
         kernel = psutil.Process(int(python.stdout.readline()))

@@ -1,6 +1,13 @@
 // The calls that a kernel's code makes into the runtime. Both sides include this file.
 #pragma once
 
+// Inlined even at -O0, so that each use is a call site of its own, on the user's line.
+#ifdef __clang__
+#define HM_INLINE __attribute__((always_inline, nodebug)) inline
+#else
+#define HM_INLINE __attribute__((always_inline)) inline
+#endif
+
 namespace hm {
 
 using u32 = unsigned int;
@@ -21,7 +28,13 @@ struct Shape {
 
 struct Entry {
   void (*call)(char** arguments);
-  const u64* sizes;
+  const u64* sizes;  // null where the launch comes from host code, which cannot get them wrong
+};
+
+// A program may hold host code too. Started with arguments, it then runs that instead of a kernel.
+struct Host {
+  int (*run)(char** arguments);
+  void (*stop)(const char* kind, const char* text, int place);  // reports, and does not return
 };
 
 }  // namespace hm
@@ -30,7 +43,11 @@ extern "C" {
 extern hm::Index hm_thread, hm_block, hm_block_size, hm_grid_size;
 extern hm::u32 hm_lane;
 extern const hm::Entry hm_entries[];
+extern const hm::Host* hm_host;
 
+bool hm_in_kernel();
+int hm_last_place();
+int hm_variable_at(const void* address, long long* offset);  // its number, or -1
 void* hm_variable(hm::Space space, const char* name, hm::Shape shape, const volatile void* initial);
 void* hm_dynamic_shared();
 int hm_space_of(const volatile void* pointer);

@@ -1,19 +1,7 @@
-// CUDA's math functions and intrinsics, on the host's libm. The fast ones, such as __expf, are
+// The math functions and intrinsics that CUDA adds to C's. The fast ones, such as __expf, are
 // computed in full precision.
 #pragma once
 
-#define HM_LIBM1(name)             \
-  extern "C" double name(double);  \
-  extern "C" float name##f(float); \
-  HM_INLINE float name(float x) { return name##f(x); }
-#define HM_LIBM2(name)                                                     \
-  extern "C" double name(double, double);                                  \
-  extern "C" float name##f(float, float);                                  \
-  HM_INLINE float name(float x, float y) { return name##f(x, y); }         \
-  template <class A, class B, class = decltype(double(A()) + double(B()))> \
-  HM_INLINE double name(A x, B y) {                                        \
-    return name(double(x), double(y));                                     \
-  }
 // A function that libm lacks, in both precisions.
 #define HM_DERIVED(name, formula)                              \
   HM_INLINE double name(double x) { return formula; }          \
@@ -23,31 +11,17 @@
   HM_INLINE float __##name(float x) { return name(x); }
 
 // clang-format off
-HM_LIBM1(acos) HM_LIBM1(acosh) HM_LIBM1(asin) HM_LIBM1(asinh) HM_LIBM1(atan) HM_LIBM1(atanh)
-HM_LIBM1(cbrt) HM_LIBM1(ceil) HM_LIBM1(cos) HM_LIBM1(cosh) HM_LIBM1(erf) HM_LIBM1(erfc)
-HM_LIBM1(exp) HM_LIBM1(exp2) HM_LIBM1(expm1) HM_LIBM1(fabs) HM_LIBM1(floor) HM_LIBM1(lgamma)
-HM_LIBM1(log) HM_LIBM1(log10) HM_LIBM1(log1p) HM_LIBM1(log2) HM_LIBM1(logb) HM_LIBM1(nearbyint)
-HM_LIBM1(rint) HM_LIBM1(round) HM_LIBM1(sin) HM_LIBM1(sinh) HM_LIBM1(sqrt) HM_LIBM1(tan)
-HM_LIBM1(tanh) HM_LIBM1(tgamma) HM_LIBM1(trunc)
-HM_LIBM2(atan2) HM_LIBM2(copysign) HM_LIBM2(fdim) HM_LIBM2(fmax) HM_LIBM2(fmin) HM_LIBM2(fmod)
-HM_LIBM2(hypot) HM_LIBM2(nextafter) HM_LIBM2(pow) HM_LIBM2(remainder)
 HM_DERIVED(rsqrt, 1 / sqrt(x)) HM_DERIVED(rcbrt, 1 / cbrt(x)) HM_DERIVED(exp10, pow(10.0, x))
 HM_DERIVED(sinpi, sin(M_PI * fmod(x, 2.0))) HM_DERIVED(cospi, cos(M_PI * fmod(x, 2.0)))
 HM_DERIVED(normcdf, erfc(-x * M_SQRT1_2) / 2)
 HM_FAST(expf) HM_FAST(exp10f) HM_FAST(logf) HM_FAST(log2f) HM_FAST(log10f)
 HM_FAST(sinf) HM_FAST(cosf) HM_FAST(tanf) HM_FAST(tanhf)
 
-extern "C" {
-double fma(double, double, double), ldexp(double, int), scalbn(double, int);
-float fmaf(float, float, float), ldexpf(float, int), scalbnf(float, int);
-long lrint(double), lrintf(float), lround(double), lroundf(float);
-long long llrint(double), llrintf(float), llround(double), llroundf(float);
-int ilogb(double), ilogbf(float);
-}
-// clang-format on
+    // clang-format on
 
-HM_INLINE float fma(float a, float b, float c) { return fmaf(a, b, c); }
-HM_INLINE float pow(float x, int n) { return powf(x, n); }
+    HM_INLINE float pow(float x, int n) {
+  return powf(x, n);
+}
 HM_INLINE float __powf(float x, float y) { return powf(x, y); }
 HM_INLINE float fdividef(float x, float y) { return x / y; }
 HM_INLINE float __fdividef(float x, float y) { return x / y; }
@@ -56,34 +30,19 @@ HM_INLINE void sincos(double x, double* s, double* c) { *s = sin(x), *c = cos(x)
 HM_INLINE void sincosf(float x, float* s, float* c) { *s = sinf(x), *c = cosf(x); }
 HM_INLINE void __sincosf(float x, float* s, float* c) { sincosf(x, s, c); }
 HM_INLINE void sincospif(float x, float* s, float* c) { *s = sinpif(x), *c = cospif(x); }
-HM_INLINE float nanf(const char*) { return NAN; }
 
-#define HM_REAL(T, letter)                                       \
-  HM_INLINE bool isnan(T x) { return __builtin_isnan(x); }       \
-  HM_INLINE bool isinf(T x) { return __builtin_isinf(x); }       \
-  HM_INLINE bool isfinite(T x) { return __builtin_isfinite(x); } \
-  HM_INLINE bool signbit(T x) { return __builtin_signbit(x); }   \
-  HM_INLINE T abs(T x) { return fabs(x); }                       \
-  HM_INLINE T __##letter##add_rn(T a, T b) { return a + b; }     \
-  HM_INLINE T __##letter##sub_rn(T a, T b) { return a - b; }     \
-  HM_INLINE T __##letter##mul_rn(T a, T b) { return a * b; }     \
-  HM_INLINE T __##letter##div_rn(T a, T b) { return a / b; }     \
-  HM_INLINE T __##letter##rcp_rn(T x) { return 1 / x; }          \
+#define HM_REAL(T, letter)                                   \
+  HM_INLINE T __##letter##add_rn(T a, T b) { return a + b; } \
+  HM_INLINE T __##letter##sub_rn(T a, T b) { return a - b; } \
+  HM_INLINE T __##letter##mul_rn(T a, T b) { return a * b; } \
+  HM_INLINE T __##letter##div_rn(T a, T b) { return a / b; } \
+  HM_INLINE T __##letter##rcp_rn(T x) { return 1 / x; }      \
   HM_INLINE T __##letter##sqrt_rn(T x) { return sqrt(x); }
 HM_REAL(float, f)
 HM_REAL(double, d)
 HM_INLINE float __frsqrt_rn(float x) { return rsqrtf(x); }
 HM_INLINE float __fmaf_rn(float a, float b, float c) { return fmaf(a, b, c); }
 HM_INLINE double __fma_rn(double a, double b, double c) { return fma(a, b, c); }
-HM_INLINE float frexpf(float x, int* exponent) {
-  int found = x == 0 || !isfinite(x) ? 0 : ilogbf(x) + 1;
-  *exponent = found;
-  return ldexpf(x, -found);
-}
-HM_INLINE float modff(float x, float* whole) {
-  *whole = truncf(x);
-  return copysignf(isinf(x) ? 0 : x - truncf(x), x);
-}
 
 #define HM_ORDER(R, A, B)                                   \
   HM_INLINE R min(A a, B b) { return (R)a < (R)b ? a : b; } \
@@ -92,8 +51,7 @@ HM_INLINE float modff(float x, float* whole) {
   HM_ORDER(T, T, T)                            \
   HM_ORDER(unsigned T, unsigned T, unsigned T) \
   HM_ORDER(unsigned T, T, unsigned T)          \
-  HM_ORDER(unsigned T, unsigned T, T)          \
-  HM_INLINE T abs(T x) { return x < 0 ? -x : x; }
+  HM_ORDER(unsigned T, unsigned T, T)
 #define HM_REAL_ORDER(R, A, B)                           \
   HM_INLINE R min(A a, B b) { return fmin(R(a), R(b)); } \
   HM_INLINE R max(A a, B b) { return fmax(R(a), R(b)); }
@@ -108,8 +66,6 @@ HM_INLINE unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 HM_INLINE unsigned umax(unsigned a, unsigned b) { return max(a, b); }
 HM_INLINE long long llmin(long long a, long long b) { return min(a, b); }
 HM_INLINE long long llmax(long long a, long long b) { return max(a, b); }
-HM_INLINE long labs(long x) { return abs(x); }
-HM_INLINE long long llabs(long long x) { return abs(x); }
 
 namespace hm {
 // A GPU's conversion to an integer saturates, and turns NaN into 0.

@@ -4,18 +4,12 @@
 
 #include "abi.h"
 
-#define __CUDACC__ 1
-#define __CUDACC_RTC__ 1
-#define __CUDA_ARCH__ 900
-#define __host__
 #define __noinline__
 #define __grid_constant__
 #define __forceinline__ inline
 #define __maxnreg__(registers)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
-#define NULL __null
-#define offsetof(type, member) __builtin_offsetof(type, member)
 #define assert(condition) ((condition) ? (void)0 : hm_stop("assert", #condition))
 #define printf hm_printf
 
@@ -23,21 +17,11 @@
 #define HM_EXPAND(text) HM_QUOTE(text)
 #define HM_SYMBOL(name) HM_EXPAND(__USER_LABEL_PREFIX__) #name
 
-// Inlined even at -O0, so that each use is a call site of its own, on the user's line.
-#ifdef __clang__
-#define HM_INLINE __attribute__((always_inline, nodebug)) inline
-#else
-#define HM_INLINE __attribute__((always_inline)) inline
+#ifndef HM_HAS_C_LIBRARY
+#define __CUDACC__ 1
+#define __CUDA_ARCH__ 900
+#include "c_library.h"
 #endif
-
-typedef __SIZE_TYPE__ size_t;
-typedef __PTRDIFF_TYPE__ ptrdiff_t;
-
-#define __global__
-#include "../../include/prelude.h"
-#undef __global__
-
-HM_INLINE void* operator new(size_t, void* place) noexcept { return place; }
 
 namespace hm {
 
@@ -112,12 +96,9 @@ constexpr int warpSize = 32;
 #include "atomics.h"
 #include "warp.h"
 
-HM_INLINE void* memcpy(void* to, const void* from, size_t n) { return __tsan_memcpy(to, from, n); }
-HM_INLINE void* memset(void* to, int byte, size_t n) { return __tsan_memset(to, byte, n); }
 HM_INLINE void __trap() { hm_stop("assert", "__trap()"); }
 HM_INLINE void __nanosleep(unsigned) {}
 HM_INLINE long long clock64() { return hm_clock(); }
-HM_INLINE long clock() { return hm_clock(); }
 HM_INLINE unsigned __isGlobal(const void* p) { return hm_space_of(p) == hm::kGlobal; }
 HM_INLINE unsigned __isShared(const void* p) { return hm_space_of(p) == hm::kShared; }
 

@@ -159,6 +159,17 @@ void* __tsan_memset(void* to, int byte, size_t n) {
   return memset(to, byte, n);
 }
 
+// The standard library counts references with these, in host code, which has one thread here.
+#define COUNTER(bits)                                                                          \
+  int##bits##_t __tsan_atomic##bits##_load(const int##bits##_t* p, int) { return *p; }         \
+  void __tsan_atomic##bits##_store(int##bits##_t* p, int##bits##_t value, int) { *p = value; } \
+  int##bits##_t __tsan_atomic##bits##_fetch_add(int##bits##_t* p, int##bits##_t n, int) {      \
+    return (*p += n) - n;                                                                      \
+  }
+COUNTER(8)
+COUNTER(32)
+COUNTER(64)
+
 void __tsan_init() {}
 void __tsan_vptr_read(void*) {}
 void __tsan_vptr_update(void*, void*) {}

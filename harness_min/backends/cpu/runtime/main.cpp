@@ -45,6 +45,7 @@ static Index read_index() { return {u32(read_number()), u32(read_number()), u32(
 constexpr u64 kLargestFrame = 1 << 30;
 
 static void on_crash(int signal, siginfo_t* info, void*) {
+  if (hosting) hm_host->stop("crash", strsignal(signal), place_of(last_pc));
   report_unwritten();
   const Address address = Address(info->si_addr);
   if (signal == SIGFPE) stop_with_text("unsupported", "a division that overflows", last_pc);
@@ -82,8 +83,8 @@ static void read_arguments(Region* tensors) {
   const u64 count = read_number();
   if (count > kMaxArguments) stop("too_many", 0, "\"what\":\"arguments\"");
   for (u64 i = 0; i < count; ++i) {
-    const u64 tensor = read_number(), size = read_number();
-    if (size != kernel->sizes[i]) {
+    const u64 size = read_number();
+    if (kernel->sizes && size != kernel->sizes[i]) {
       stop("argument", 0, "\"position\":%llu,\"size\":%llu", i, kernel->sizes[i]);
     }
     static char space[1 << 16], *next = space;  // private, as part of the program's own data
@@ -92,8 +93,14 @@ static void read_arguments(Region* tensors) {
     arguments[i] = next + -Address(next) % (size < 128 ? 16 : 128);
     next = arguments[i] + size;
     read_into(arguments[i], size);
-    // A pointer comes as an offset into its tensor.
-    if (tensor) *reinterpret_cast<Address*>(arguments[i]) += Address(tensors[tensor - 1].start);
+  }
+  // A pointer comes as an offset into its tensor, and may lie inside a struct.
+  for (u64 pointers = read_number(); pointers; --pointers) {
+    char* argument = arguments[read_number()];
+    char* slot = argument + read_number();
+    Address address = Address(tensors[read_number()].start);
+    address += read_number();
+    memcpy(slot, &address, sizeof address);
   }
 }
 
@@ -103,7 +110,13 @@ static void write_region(const char* key, long long number, const Region& region
   fwrite(region.start, 1, region.size, stdout);
 }
 
-int main() {
+int main(int count, char** words) {
+  if (count > 1 && hm_host) {
+    hosting = true;
+    parent = getppid();
+    handle_signals();
+    return hm_host->run(words + 1);
+  }
   static char buffer[1 << 16];
   setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
   parent = read_number();

@@ -2,29 +2,50 @@
 #pragma once
 
 [[noreturn]] static void stop_with_text(const char* kind, const char* text, Address pc) {
+  if (hosting) hm_host->stop(kind, text, place_of(pc));
   abandon_if_misled();
   printf("{\"text\":0,\"bytes\":%zu}\n%s", strlen(text), text);
   stop(kind, pc, "\"size\":0");
 }
 
-void* operator new(size_t) { stop_with_text("unsupported", "operator new", CALLER); }
-void* operator new[](size_t) { stop_with_text("unsupported", "operator new", CALLER); }
+static void* allocate(size_t size, Address pc) {
+  if (current) stop_with_text("unsupported", "operator new", pc);
+  void* memory = malloc(size ? size : 1);
+  if (!memory) stop_with_text("memory", "", pc);
+  return memory;
+}
+void* operator new(size_t size) { return allocate(size, CALLER); }
+void* operator new[](size_t size) { return allocate(size, CALLER); }
 
 extern "C" {
 
-// C++ leaves these undefined, and a CPU's answer differs from a GPU's.
+// C++ leaves these undefined, and a CPU's answer differs from a GPU's. Host code gets the CPU's.
 void __ubsan_handle_divrem_overflow() {
+  if (!current) return;
   stop_with_text("unsupported", "an integer division by zero", CALLER);
 }
 void __ubsan_handle_shift_out_of_bounds() {
+  if (!current) return;
   stop_with_text("unsupported", "a shift by a negative count or by the type's whole width", CALLER);
 }
 void __ubsan_handle_float_cast_overflow() {
+  if (!current) return;
   stop_with_text("unsupported", "a cast of a float that does not fit the integer", CALLER);
 }
 
 Index hm_thread, hm_block, hm_block_size, hm_grid_size;
 u32 hm_lane;
+const Host* hm_host;
+
+bool hm_in_kernel() { return current; }
+int hm_last_place() { return place_of(last_pc); }
+
+int hm_variable_at(const void* address, long long* offset) {
+  const Region* region = region_near(Address(address));
+  if (!region || region->space == kShared) return -1;
+  *offset = static_cast<const char*>(address) - region->start;
+  return region - regions;
+}
 
 void* hm_variable(Space space, const char* name, Shape shape, const volatile void* initial) {
   Region* region = add_region(space, name, shape.size);
@@ -77,7 +98,7 @@ int hm_printf(const char* format, ...) {
   if (room <= 0) return 0;
   va_list values;
   va_start(values, format);
-  int length = vfprintf(stderr, format, values);
+  int length = vfprintf(hosting ? stdout : stderr, format, values);
   va_end(values);
   if ((room -= length) <= 0) fputs("\n[printf stops after 1 MiB]\n", stderr);
   return length;

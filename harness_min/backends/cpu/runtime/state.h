@@ -32,6 +32,7 @@ static Thread* current;  // null while the scheduler runs
 static u32 thread_count;
 static u32 block_number;  // counts from 1, so that 0 can mean "no block"
 static bool lockstep, modelling;
+static bool hosting;  // this process runs host code, and no kernel
 
 // ---- Source lines
 
@@ -39,13 +40,14 @@ struct Line {
   Address pc;
   u64 place;  // an index into Python's list of (file, line)
 };
-extern "C" Line hm_lines[];  // written into the kernel's assembly by assembly.py
-extern "C" const u64 hm_line_count;
+extern "C" const Line* hm_lines[];  // from assembly.py: a table for each file; all end with zeros
 
 static int place_of(Address pc) {
   const Line* best = nullptr;
-  for (const Line* line = hm_lines; line < hm_lines + hm_line_count; ++line) {
-    if (line->pc < pc && (!best || line->pc >= best->pc)) best = line;
+  for (const Line** table = hm_lines; *table; ++table) {
+    for (const Line* line = *table; line->pc; ++line) {
+      if (line->pc < pc && (!best || line->pc >= best->pc)) best = line;
+    }
   }
   return best ? int(best->place) : -1;
 }
