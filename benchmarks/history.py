@@ -18,6 +18,7 @@ from typing import Any
 
 from harness_min import SetupError, atomic, bench
 from harness_min.backends import devices
+from harness_min.judge.verdict import relative_to
 from harness_min.loop import Workspace, WorkspaceError
 
 SCHEMA = 1
@@ -58,8 +59,9 @@ def export(workspace: Workspace, file: Path) -> None:
         raise ValueError(f"Nothing in {workspace.root} was timed.")
     steps = []
     for e, verdict in judged:
-        (copy := file.parent / verdict.candidate).parent.mkdir(parents=True)
-        copy.write_bytes(e.source)
+        for path, content in e.candidate.items():
+            atomic.write((file.parent / verdict.candidate).parent / path, content)
+        verdict = relative_to(workspace.root, verdict)
         said = {"idea": e.note.idea, "prediction": e.note.prediction, "lesson": e.note.lesson}
         found = {"outcome": e.outcome, "gain": e.gain, "verdict": verdict.to_dict()}
         steps.append({"file": verdict.candidate} | said | found)

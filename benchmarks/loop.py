@@ -17,7 +17,7 @@ from benchmarks import results
 from harness_min import SetupError, loop
 from harness_min.backends import devices
 from harness_min.judge import pool
-from harness_min.loop.store import records
+from harness_min.loop.store import entries
 
 PROBLEM = "KernelBench/level1/88_MinGPTNewGelu.py"
 KERNEL = """\
@@ -85,7 +85,7 @@ def run(problem: Path, workspace: Path, scripts: Path, **sizes: int) -> dict[str
     print(result)
     timing = result.workspace.best_timing()
     rounds = [
-        {"round": e.round, "idea": e.note.idea, "outcome": records.outcome(e), "undone": e.undone}
+        {"round": e.round, "idea": e.note.idea, "outcome": entries.outcome(e), "undone": e.undone}
         | {"ms": e.ms, "speedup": e.speedup, "gain": e.gain, "noise": e.noise, "seconds": e.seconds}
         for e in result.experiments
     ]

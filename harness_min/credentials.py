@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 MASK = "REDACTED"  # a plain word, so that it means the same in JSON, Markdown and Python
@@ -14,7 +15,8 @@ _SECRET_WORD = re.compile(
 )
 # With one of these as its last word, a name is about a credential and does not hold one.
 _ABOUT = re.compile("file|path|dir|sock|env|var|name|type|mode|method|helper|limit|budget|count")
-_SHORTEST = 8  # placeholders such as EMPTY, dummy and ollama are shorter, and are ordinary words
+_SHORTEST = 7  # placeholders such as EMPTY, dummy and ollama are shorter, and are ordinary words
+_LIKE_CODE = re.compile(r"[A-Za-z_.]{1,19}|[a-z_.]{1,12}\d{1,3}|[\d.]{1,12}")
 
 # Credentials that can be told by their looks alone, wherever they come from.
 _EVIDENT = [
@@ -65,7 +67,8 @@ class Mask:
             found += [m["secret"] for pattern in _EVIDENT for m in pattern.finditer(value)]
             if _holds_secret(name) and not os.path.exists(value):
                 found += [value.strip(), *value.split()]
-        known = {secret for secret in found if len(secret) >= _SHORTEST} | set(secrets)
+        self._given = set(secrets)
+        known = {secret for secret in found if len(secret) >= _SHORTEST} | self._given
         self.secrets = sorted(known - {"", MASK}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
@@ -80,12 +83,14 @@ class Mask:
     def code(self, source: str) -> str:
         """Mask a program. A secret that could also be one of its names or numbers stays."""
         for secret in self.secrets:
-            if not re.fullmatch(r"[A-Za-z_.]{1,19}|[a-z_.]+\d{1,3}|[\d.]+", secret):
+            if secret in self._given or not _LIKE_CODE.fullmatch(secret):
                 source = source.replace(secret, MASK)
         return _masked(source, [m.span("secret") for m in _EVIDENT[0].finditer(source)])
 
     def within(self, data: Any) -> Any:
-        """Mask every string in nested lists, tuples and dictionaries."""
+        """Mask every string in nested lists, tuples, dictionaries and dataclasses."""
+        if is_dataclass(data) and not isinstance(data, type):
+            return replace(data, **self.within(vars(data)))
         if isinstance(data, dict):
             return {key: self.within(value) for key, value in data.items()}
         if isinstance(data, list | tuple):

@@ -124,3 +124,20 @@ Turn a SOL-ExecBench, flashinfer-bench or GPU MODE problem into a problem file.:
 Where to write model.py.: model.py 的输出位置。
 Run each launch inside the context that `observer(name, tensors)` returns.: 让每次 kernel 启动都在 `observer(name, tensors)` 返回的上下文里执行。
 Try only the sizes and layouts that are declared.: 只试题目声明的尺寸和布局。
+A language model, as an agent or as the reviewer.: 一个语言模型，可以担任智能体或审查者。
+A model as the reviewer.: 由模型担任审查者。
+A model that replies with a kernel, and has no shell.: 直接回复 kernel 的模型，它没有 shell。
+An OpenAI-compatible server. The key is OPENAI_API_KEY.: 兼容 OpenAI 协议的服务，密钥取自 OPENAI_API_KEY。
+Install the skills only for claude, codex or cursor.: 只为 claude、codex 或 cursor 安装技能。
+Put back the problem and the records that you have edited, and return their paths.: 恢复被你改过的题目和记录，并返回它们的路径。
+Put back the problem and the records that you have edited. Your versions are set aside.: 恢复被你改过的题目和记录，你的版本会另行保存。
+Put the skills that fit into a model's prompt.: 把适用的技能放进模型的提示词。
+Start no round once the models have cost so many dollars.: 模型的费用达到这么多美元后，不再开始新的一轮。
+Start no round once the models have used so many tokens.: 模型用掉这么多 token 后，不再开始新的一轮。
+Take credentials out of a workspace, its ledger included, and return the files that changed.: 从工作区（包括账本）中抹掉凭据，并返回有改动的文件。
+Take credentials out of a workspace, its ledger included.: 从工作区（包括账本）中抹掉凭据。
+Take this out too. Repeatable.: 这段文本也一并抹掉。可重复。
+The most that a model's prompt may take.: 模型提示词的 token 上限。
+The most that a model's reply may take.: 模型回复的 token 上限。
+'The reviewer''s server. Default: --base-url.': 审查者所在的服务，默认同 --base-url。
+'What can be read of a workspace: its settings, its experiments and the best of them.': 工作区里可以读取的内容：设置、各次实验，以及其中的最优者。

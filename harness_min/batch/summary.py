@@ -4,14 +4,22 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from harness_min import tables
+from harness_min.batch.pairs import Pairing
+
 FAST_P = (0.0, 0.5, 1.0, 1.5, 2.0)
+_NOT_KERNELBENCH = (
+    "This is not the figure that KernelBench's scripts give. They take only sample 0, mean times, "
+    "and a baseline with cuDNN's TF32 on; here samples are averaged, times are medians, and the "
+    "checks are stricter."
+)
 
 
 @dataclass(repr=False)
 class Summary:
     command: str
     records: list[dict[str, Any]]  # one verdict for each pair, as in the JSON Lines file
-    without_candidate: list[str]
+    pairing: Pairing
     resumed: int
 
     @property
@@ -21,11 +29,11 @@ class Summary:
 
     @property
     def fast_p(self) -> dict[float, float]:
-        """KernelBench's score: the share of all problems solved, and over p times as fast.
+        """The share of all problems that are solved, and over p times as fast.
 
         A problem with no candidate counts as unsolved; one with several, as their average.
         """
-        speedups: dict[str, list[float]] = {name: [0.0] for name in self.without_candidate}
+        speedups: dict[str, list[float]] = {name: [0.0] for name in self.pairing.without_candidate}
         for record in self.records:
             speedup = (record.get("speedup") or 1.0) if record["status"] == "pass" else 0.0
             speedups.setdefault(record["task"], []).append(speedup)
@@ -43,18 +51,24 @@ class Summary:
             "status": self.status,
             "counts": self.counts,
             "fast_p": {f"{p:g}": share for p, share in self.fast_p.items()},
-            "without_candidate": self.without_candidate,
+            "without_candidate": self.pairing.without_candidate,
+            "helpers": self.pairing.helpers,
+            "unmatched": self.pairing.unmatched,
             "resumed": self.resumed,
         }
 
     def __repr__(self) -> str:
-        lines = [
-            f"{record['status']:<8}{record['reason']:<20}{record['candidate']}"
-            for record in self.records
-            if record["status"] != "pass"
-        ]
+        rows = [(r["status"], r["reason"], r["candidate"]) for r in self.records]
+        lines = tables.text([row for row in rows if row[0] != "pass"]).splitlines()
         counts = ", ".join(f"{count} {status}" for status, count in self.counts.items())
-        lines.append(f"{counts}; {len(self.without_candidate)} problems have no candidate.")
+        lines.append(f"{counts}; {len(self.pairing.without_candidate)} problems have no candidate.")
+        for title, names in (
+            ("Counted as unsolved", self.pairing.without_candidate),
+            ("Taken for helpers, not problems", self.pairing.helpers),
+            ("Candidates of no problem", self.pairing.unmatched),
+        ):
+            more = f" and {len(names) - 10} more" * (len(names) > 10)
+            lines += [tables.printable(f"{title}: {', '.join(names[:10])}{more}.")] * bool(names)
         lines += [f"{self.resumed} verdicts were kept from an earlier run."] * bool(self.resumed)
         lines.append("  ".join(f"fast_{p:g} = {share:.2f}" for p, share in self.fast_p.items()))
-        return "\n".join(lines)
+        return "\n".join([*lines, _NOT_KERNELBENCH])

@@ -1,10 +1,10 @@
-"""init, log, optimize and report."""
+"""init, log, optimize, report, repair and redact."""
 
 import contextlib
 import json
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,6 +40,10 @@ def init(
             "--climb", help="Keep the first right kernel even if the reference is faster."
         ),
     ] = False,
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Install the skills only for claude, codex or cursor."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Make a workspace for optimising one problem. No file of yours is overwritten."""
@@ -48,13 +52,24 @@ def init(
     sizes = parse_overrides(overrides)
     with _working():
         workspace = loop.init(
-            folder, problem, start=start, overrides=sizes, allow_library=allow_library, climb=climb
+            folder,
+            problem,
+            start=start,
+            overrides=sizes,
+            allow_library=allow_library,
+            climb=climb,
+            agents=agent or [],
         )
     name = shlex.quote(str(folder))
     lines = [f"{folder} is a workspace for {workspace.settings.problem}."]
     lines += [f"Kept your own {path}." for path in workspace.kept]
     if ".claude/settings.json" in workspace.kept:
         lines.append("So the rules that deny Claude Code edits to the records were not added.")
+    if sizes:
+        lines.append(
+            "The sizes from --set hold on a GPU too. A CPU needs none: there the judge shrinks a "
+            "large problem by itself."
+        )
     lines += [
         f"Edit {folder / 'solution/model_new.py'} and run: harness-min log {name}",
         f"Or let an agent: harness-min optimize {name} --agent COMMAND",
@@ -84,7 +99,8 @@ def log(
     """
     from harness_min import loop
 
-    with _working():
+    notices: list[str] = []
+    with _working(notices):
         loop.Workspace(folder)
         warm_up(device)
         experiment = loop.log(
@@ -96,13 +112,16 @@ def log(
             restore=restore,
             dry_run=dry_run,
             judge=loop.Judge(device, timeout, mode, ncu),
+            say=notices.append,
         )
         workspace = loop.Workspace(folder)
     verdict, outcome = experiment.verdict, experiment.outcome
     lines = [] if verdict is None else [f"{verdict}\n"]
     reason = experiment.reason.removeprefix("" if verdict is None else verdict.message).strip()
-    subject = "Not recorded. It would be" if dry_run else f"Experiment {experiment.number}"
-    lines += [f"{subject}: {outcome}. {reason}".strip(), workspace.standing()]
+    subject = f"Experiment {experiment.number}"
+    if dry_run or experiment.number > len(workspace.experiments):
+        subject = "Not recorded. It would be" if dry_run else "Refused"
+    lines += [f"{subject}: {outcome}. {reason}".strip(), *notices, workspace.standing()]
     status = "fail" if verdict is None or outcome == "tampered" else verdict.status
     _answer(as_json, status, outcome, "\n".join(lines), workspace, experiment=_data(experiment))
 
@@ -110,15 +129,29 @@ def log(
 def optimize(
     folder: Folder,
     agent: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option(
             metavar="COMMAND",
             help="Run in the workspace, with the prompt on stdin; or replay, or replay:FOLDER. "
             "Give it twice, and the two take turns.",
         ),
-    ],
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A model that replies with a kernel, and has no shell."),
+    ] = None,
+    base_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="An OpenAI-compatible server. The key is OPENAI_API_KEY."),
+    ] = None,
     reviewer: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="Can veto, and declare the work done.")
+    ] = None,
+    reviewer_model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A model as the reviewer.")
+    ] = None,
+    reviewer_base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The reviewer's server. Default: --base-url.")
     ] = None,
     rounds: Annotated[int | None, typer.Option(help="Default: 10, or a whole replay.")] = None,
     minutes: Annotated[float | None, typer.Option(help="The time for all the rounds.")] = None,
@@ -129,6 +162,21 @@ def optimize(
         float | None,
         typer.Option(metavar="SPEEDUP", help="Stop here. 0: at the first right kernel."),
     ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(help="Start no round once the models have used so many tokens.")
+    ] = None,
+    max_usd: Annotated[
+        float | None, typer.Option(help="Start no round once the models have cost so many dollars.")
+    ] = None,
+    prompt_tokens: Annotated[
+        int, typer.Option(help="The most that a model's prompt may take.")
+    ] = 16_000,
+    reply_tokens: Annotated[
+        int | None, typer.Option(help="The most that a model's reply may take.")
+    ] = None,
+    skills: Annotated[
+        bool, typer.Option(help="Put the skills that fit into a model's prompt.")
+    ] = True,
     agent_timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="For one turn of an agent or the reviewer.")
     ] = 1800,
@@ -149,13 +197,30 @@ def optimize(
     """
     from harness_min import loop
 
+    if not agent and not model:
+        raise typer.BadParameter("give it, or --model.", param_hint="--agent")
+    if reviewer is not None and reviewer_model is not None:
+        raise typer.BadParameter("give it or --reviewer, not both.", param_hint="--reviewer-model")
+    if (base_url and not (model or reviewer_model)) or (reviewer_base_url and not reviewer_model):
+        raise typer.BadParameter("it needs a model's name.", param_hint="--base-url")
+
+    def ask(name: str, url: str | None) -> "loop.Model":
+        return loop.Model(name, url, prompt_tokens=prompt_tokens, reply_tokens=reply_tokens)
+
     with _working():
         loop.Workspace(folder)
         warm_up(device)
         result = loop.optimize(
             folder,
-            agent,
-            reviewer=reviewer,
+            [*(agent or []), *(ask(name, base_url) for name in model or [])],
+            reviewer=(
+                reviewer
+                if reviewer_model is None
+                else ask(reviewer_model, reviewer_base_url or base_url)
+            ),
+            max_tokens=max_tokens,
+            max_usd=max_usd,
+            skills=skills,
             rounds=rounds,
             minutes=minutes,
             plateau=plateau,
@@ -181,17 +246,58 @@ def report(folder: Folder = Path(), as_json: Json = False) -> None:
     _answer(as_json, "pass", "ok", f"{workspace}\nReport: {file}", workspace, experiments=every)
 
 
+def repair(folder: Folder = Path(), as_json: Json = False) -> None:
+    """Put back the problem and the records that you have edited. Your versions are set aside."""
+    from harness_min import loop
+
+    notices: list[str] = []
+    with _working(notices):
+        paths, workspace = loop.repair(folder, say=notices.append), loop.Workspace(folder)
+    message = "\n".join([*notices, "The files match the record."])
+    _answer(as_json, "pass", "ok", message, workspace, files=paths)
+
+
+def redact(
+    folder: Folder = Path(),
+    secret: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Take this out too. Repeatable.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Take credentials out of a workspace, its ledger included."""
+    from harness_min import loop
+
+    notices: list[str] = []
+    with _working(notices):
+        paths = loop.redact(folder, secret or [], say=notices.append)
+        workspace = loop.Workspace(folder)
+    done = (
+        f"Redacted {len(paths)} files. Git's history and other copies still hold what was taken "
+        "out, so replace any key that has left this machine."
+    )
+    message = "\n".join([*notices, done if paths else "Found nothing. Name it with --secret."])
+    _answer(as_json, "pass", "ok", message, workspace, files=len(paths))
+
+
 @contextlib.contextmanager
-def _working() -> Iterator[None]:
+def _working(notices: Sequence[str] = ()) -> Iterator[None]:
+    """Turn errors into answers. `notices` tell of moved files, which an error must not hide."""
     from harness_min.loop import WorkspaceError
 
     try:
         with stdout_to_stderr():
-            yield
+            try:
+                yield
+            except BaseException:
+                sys.stderr.writelines(f"{notice}\n" for notice in notices)
+                raise
     except (WorkspaceError, SetupError) as error:
         raise typer.Exit(give_up(getattr(error, "reason", "usage"), str(error))) from None
     except OSError as error:
-        raise typer.Exit(give_up("environment", str(error))) from None
+        message = (
+            f"Cannot use {error.filename}: {error.strerror}." if error.filename else str(error)
+        )
+        raise typer.Exit(give_up("environment", message)) from None
 
 
 def _data(experiment: "Experiment") -> dict[str, Any]:
@@ -205,5 +311,5 @@ def _answer(
     head = {"schema": SCHEMA, "status": status, "reason": reason, "message": message}
     best = workspace.best.number if workspace.best else None
     data = head | {"workspace": str(workspace.root), "best": best} | more
-    print(json.dumps(data) if as_json else message)
+    print(json.dumps(workspace.mask.within(data)) if as_json else workspace.mask(message))
     raise typer.Exit(EXIT_CODES[status])

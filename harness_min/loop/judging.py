@@ -1,7 +1,7 @@
 """Ask the judge. It is given copies from the record, never the workspace's own files."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from harness_min.isolation import timeouts
 from harness_min.judge.verdict import Verdict, relative_to
 from harness_min.loop.store import layout
 from harness_min.loop.store.experiment import Experiment
-from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.layout import Files, WorkspaceError
 from harness_min.loop.store.workspace import Workspace
 
 
@@ -64,9 +64,11 @@ class Judge:
         source: bytes,
         rival: Experiment | None,
         seed: int | None = None,
+        siblings: Files | None = None,
     ) -> tuple[Verdict, str]:
         """Judge experiment `number`. On a GPU, time it, the reference and the rival in one run."""
-        sources = {number: source} | ({rival.number: rival.source} if rival else {})
+        sources = {number: {layout.MAIN: source} | (siblings or {})}
+        sources |= {rival.number: rival.candidate} if rival else {}
         return self._staged(workspace, sources, timed=bool(self.gpu()), seed=seed)
 
     def require_ready(self, workspace: Workspace) -> None:
@@ -74,7 +76,7 @@ class Judge:
         device = self.gpu() or "cpu"
         if any(e.verdict and e.verdict.device == device for e in workspace.experiments):
             return
-        itself = {0: workspace.files[layout.PROBLEM]}
+        itself = {0: {layout.MAIN: workspace.files[layout.PROBLEM]}}
         verdict, _ = self._staged(workspace, itself, timed=False, allow_library=True)
         if verdict.status in ("error", "unknown"):
             raise WorkspaceError(
@@ -83,21 +85,28 @@ class Judge:
             )
 
     def _staged(
-        self, workspace: Workspace, sources: dict[int, bytes], timed: bool, **options: Any
+        self, workspace: Workspace, sources: dict[int, Files], timed: bool, **options: Any
     ) -> tuple[Verdict, str]:
         settings = workspace.settings
         options = {"allow_library": settings.allow_library} | options
         with tempfile.TemporaryDirectory(prefix="harness-min-", ignore_cleanup_errors=True) as name:
             stage = Path(name).resolve()
             problem, files = stage / layout.PROBLEM, [stage / layout.experiment(n) for n in sources]
-            for folder in (file.parent for file in [problem, *files]):
-                for path, content in workspace.frozen().items():
-                    atomic.write(folder / path, content)
-            for file, source in zip(files, sources.values(), strict=True):
-                atomic.write(file, source)
+            for file, own in zip([problem, *files], [{}, *sources.values()], strict=True):
+                for path, content in (own | workspace.frozen()).items():
+                    atomic.write(file.parent / path, content)
             against = files[1:] if timed else None
             verdict, profile = self.run(
                 problem, files[0], against, overrides=settings.overrides, **options
             )
         # The copies have the same paths as the record, so the verdict can name the record's files.
-        return verdict.relative_to(stage), relative_to(stage, profile)
+        verdict, profile = workspace.mask.within(relative_to(stage, [verdict, profile]))
+        solution = workspace.root / layout.SOLUTION
+        live = [file for file in verdict.files if Path(file).is_relative_to(solution)]
+        if verdict.passed and live:  # the best so far would run with this one's files
+            message = (
+                f"It read {live[0]}, and not the copy that is recorded with it. Find the file "
+                "through Path(__file__).parent."
+            )
+            return replace(verdict, reason="unsupported", message=message, sides=[]), ""
+        return verdict, profile

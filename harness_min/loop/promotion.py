@@ -1,10 +1,8 @@
 """The promotion rule: from a verdict to an outcome."""
 
-import ast
-import warnings
-
 from harness_min.judge.verdict import Timed, Verdict
 from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store.solution import same_code
 
 
 def compare(candidate: Timed, best: Timed) -> tuple[str, float, float]:
@@ -23,20 +21,28 @@ def compare(candidate: Timed, best: Timed) -> tuple[str, float, float]:
     )
 
 
-def decide(e: Experiment, verdict: Verdict, best: Experiment | None, climb: bool) -> None:
-    """Fill in an experiment's outcome, its reason and its figures."""
+def decide(
+    e: Experiment, verdict: Verdict, best: Experiment | None, climb: bool, timed: bool
+) -> None:
+    """Fill in an experiment's outcome, its reason and its figures.
+
+    `timed` says whether the best has ever been timed. If not, the user's later kernel replaces it.
+    """
     e.verdict, e.parent = verdict, best.number if best else None
     rival = f"experiment {best.number}" if best else "the reference"
-    ours, theirs = verdict.side("candidate"), verdict.side("rival" if best else "reference")
+    role = "rival" if best else "reference"
+    ours, theirs = verdict.side("candidate"), verdict.side(role)
     if not verdict.passed:
         e.outcome = "failed" if verdict.status == "fail" else "not_judged"
         e.reason = verdict.message
-    elif best and same_code(e.source, best.source):
+    elif best and same_code(e.candidate, best.candidate):
         e.outcome, e.reason = "unchanged", f"The code is that of {rival}, and it is still right."
     elif ours is None or theirs is None:
         e.outcome, e.reason = "correct", "It is right. Nothing was timed: that needs a GPU."
-        if best:
-            e.outcome, e.reason = "untimed", f"{e.reason} So {rival} stays the best."
+        if best and (e.round or timed):
+            e.outcome, e.reason = "untimed", f"{e.reason} So it does not replace {rival}."
+        elif best:
+            e.reason += f" As your latest right kernel, it replaces {rival}."
     else:
         e.outcome, e.gain, e.noise = compare(ours, theirs)
         e.reason = (
@@ -48,10 +54,6 @@ def decide(e: Experiment, verdict: Verdict, best: Experiment | None, climb: bool
             e.reason += " As the first right kernel, it is now the one to beat."
 
 
-def same_code(one: bytes, other: bytes) -> bool:
-    """Whether two files differ in comments and layout at most."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            return one == other or ast.dump(ast.parse(one)) == ast.dump(ast.parse(other))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return False
+def wrong(verdict: Verdict | None) -> bool:
+    """A timeout may be the limit's fault or the machine's, so it proves nothing about the code."""
+    return verdict is not None and verdict.status == "fail" and verdict.reason != "timeout"

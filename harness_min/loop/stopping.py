@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness_min.loop.store import entries
 from harness_min.loop.store.experiment import Experiment
 from harness_min.loop.store.layout import WorkspaceError
 from harness_min.loop.store.workspace import Workspace
@@ -13,6 +14,7 @@ STOPS = {
     "target": "The best kernel reached the target.",
     "rounds": "The rounds are used up.",
     "time": "The time is used up.",
+    "budget": "The models' tokens or dollars are used up.",
     "plateau": "Too many rounds in a row promoted nothing.",
     "exhausted": "The replay has no more candidates.",
     "error": "The judge or the reviewer cannot work.",
@@ -28,11 +30,14 @@ class Rules:
     plateau: int  # 0: never
     target: float | None
     reviewed: bool
+    max_tokens: int | None = None
+    max_usd: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("rounds", "minutes", "plateau", "target"):
+        for name in ("rounds", "minutes", "plateau", "target", "max_tokens", "max_usd"):
             if (value := getattr(self, name)) is not None and not 0 <= value < math.inf:
-                raise WorkspaceError(f"--{name} must be a number from 0 up, not {value}.")
+                option = name.replace("_", "-")
+                raise WorkspaceError(f"--{option} must be a number from 0 up, not {value}.")
 
     def seconds_left(self, run: Sequence[Experiment]) -> float:
         return math.inf if self.minutes is None else self.minutes * 60 - sum(e.seconds for e in run)
@@ -42,7 +47,7 @@ class Rules:
     ) -> tuple[str, str] | None:
         """Return a code of STOPS and a sentence, if this run is over."""
         played = rounds_in(run)
-        last = run[-1] if run else None
+        last = played[-1] if played else None
         if last and workspace.best and last.outcome != "tampered":
             if last.review and last.review.decision == "done" and not last.demoted:
                 return "done", "The reviewer declared the work done."
@@ -61,9 +66,26 @@ class Rules:
             return "rounds", f"The limit of {self.rounds} on rounds is reached."
         if self.seconds_left(run) <= 0:
             return "time", f"The limit of {self.minutes:g} min is reached."
+        if stop := self._budget(run):
+            return stop
         recent = played[-self.plateau :]
         if len(played) >= self.plateau > 0 and not any(e.promoted for e in recent):
             return "plateau", f"The last {self.plateau} of the rounds promoted nothing."
+        return None
+
+    def _budget(self, run: Sequence[Experiment]) -> tuple[str, str] | None:
+        """A budget that cannot be counted stops the run too, rather than being overrun."""
+        usage = [usage for e in run for usage in e.usage]
+        if self.max_tokens is not None:
+            if blind := [u.model for u in usage if u.input_tokens is None]:
+                return "error", f"{blind[0]} reports no tokens, so --max-tokens cannot be kept."
+            if entries.tokens(run) >= self.max_tokens:
+                return "budget", f"The limit of {self.max_tokens:,} tokens is reached."
+        if self.max_usd is not None:
+            if blind := [u.model for u in usage if u.usd is None]:
+                return "error", f"The price of {blind[0]} is unknown. Give --max-tokens instead."
+            if sum(u.usd or 0 for u in usage) >= self.max_usd:
+                return "budget", f"The limit of ${self.max_usd:g} is reached."
         return None
 
 

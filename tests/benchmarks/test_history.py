@@ -115,7 +115,7 @@ def test_a_workspace_becomes_a_history_that_replays(file, workspace, capsys):
     (step,) = history.read(history.FOLDER / "new/history.json")["steps"]
     assert step["verdict"] == json.loads(logged.verdict.to_json()) and step["outcome"] == "baseline"
     (played,) = Replay(str(history.FOLDER / "new"), loop.Workspace(workspace)).steps
-    assert (played.source, played.note) == (logged.source, logged.note)
+    assert (played.files, played.note) == (logged.candidate, logged.note)
     with pytest.raises(SystemExit, match="2"):
         history.main(["new", "--from", str(workspace)])
     assert "exists" in capsys.readouterr().err

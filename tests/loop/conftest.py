@@ -7,6 +7,7 @@ import pytest
 
 from harness_min import loop
 from harness_min.cli import main
+from harness_min.loop.report import chart
 from tests.loop.scripted import ScriptedJudge, Writer
 
 AWKWARD = "it's a $work space"
@@ -26,6 +27,13 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HARNESS_MIN_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_chart(request, monkeypatch):
+    """Drawing it after every scripted round would take most of these tests' time."""
+    if "chart" not in request.node.name:
+        monkeypatch.setattr(chart, "speedups", lambda experiments: "")
 
 
 @pytest.fixture

@@ -19,22 +19,27 @@ def kernel(ms, more=""):
 class ScriptedJudge(loop.Judge):
     """`REASON = "..."` in a file makes that its verdict. So does a time listed in `broken`."""
 
-    def __init__(self, broken=(), during=None):
+    def __init__(self, broken=(), during=None, name="Scripted GPU"):
+        """With no `name` it stands for a CPU, and times nothing."""
         super().__init__()
+        self.name = name
         self.broken, self.during, self.calls = broken, during, []
 
     def gpu(self):
-        return "Scripted GPU"
+        return self.name
 
     def run(self, problem, candidate, against, **options):
-        verdict = Verdict("bench", "ok", "Right.", str(problem), str(candidate), self.gpu())
-        if against is None:
+        verdict = Verdict("bench", "ok", "Right.", str(problem), str(candidate))
+        verdict.device = self.name or "cpu"
+        if candidate.parent.name == "000":  # the problem against itself
             return verdict, ""
-        self.calls.append([self._ms(file) for file in (candidate, *against)])
+        self.calls.append([self._ms(file) for file in (candidate, *(against or []))])
         if self.during:
             self.during()
         if reason := self._reason(candidate):
             verdict.reason, verdict.message = reason, candidate.read_text(errors="replace")
+        elif against is None:
+            return verdict, ""
         elif any(map(self._reason, against)):
             verdict.reason = "rival_failed"
         else:
@@ -46,7 +51,9 @@ class ScriptedJudge(loop.Judge):
         return verdict, f"The profile of {self._ms(candidate)}" if verdict else ""
 
     def _ms(self, file):
-        return float(found[1]) if (found := re.search(rb"MS = (\S+)", file.read_bytes())) else None
+        """It may stand in a file beside the candidate, time.cu."""
+        text = b"".join(f.read_bytes() for f in (file, file.with_name("time.cu")) if f.exists())
+        return float(found[1]) if (found := re.search(rb"MS = (\S+)", text)) else None
 
     def _reason(self, file):
         if found := re.search(rb'REASON = "(\w+)"', file.read_bytes()):

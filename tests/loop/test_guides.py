@@ -16,7 +16,7 @@ def blocks(page, language, lang="en"):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["own-operator", "workspace", "optimize"])
+@pytest.mark.parametrize("page", ["own-operator", "workspace", "optimize", "models", "batches"])
 def test_both_languages_show_the_same_code(page):
     assert blocks(page, r"\w+") == blocks(page, r"\w+", "zh") != []
 

@@ -1,7 +1,11 @@
 """Making a workspace, around a user's own files."""
 
+import errno
 import json
+import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -18,14 +22,25 @@ def test_a_workspace_has_the_problem_the_instructions_and_the_skills(tmp_path):
     assert files["solution/model_new.py"] == files["solution/model.py"]
     assert {"experiments/summary.md", "experiments/LESSONS.md", "AGENTS.md"} <= files.keys()
     assert files["CLAUDE.md"] == b"@AGENTS.md\n" and (root / "learned-patterns").is_dir()
-    for name in ("optimize", "benchmark", "log-experiment"):
+    for name in ("optimize", "log-experiment"):
         assert b"harness-min log" in files[f".claude/commands/{name}.md"]
     for folder in set(skills.FOLDERS.values()):
         assert {f"{folder}/{skill.name}/SKILL.md" for skill in skills.shipped()} <= files.keys()
+    commands = {path.stem for path in root.glob(".claude/commands/*")}
+    assert not commands & {skill.name for skill in skills.shipped()}  # a skill would shadow it
+    allowed = " ".join(json.loads(files[".claude/settings.json"])["permissions"]["allow"])
+    for skill in skills.shipped():
+        for command in re.findall(r"harness-min (?:skills )?[a-z]+", skill.body):
+            assert command.endswith((" optimize", " workspace")) or command in allowed
     denied = json.loads(files[".claude/settings.json"])["permissions"]["deny"]
     protected = ("solution/model.py", "experiments/**", "learned-patterns/**", ".harness/**")
     assert {f"Edit(./{path})" for path in protected} <= set(denied)
     assert not any("model_new" in rule for rule in denied)
+
+
+def test_cursor_which_reads_both_folders_can_get_one_copy_of_the_skills(tmp_path, cli):
+    assert cli("init", tmp_path, "--problem", "add", "--agent", "cursor")[0] == 0
+    assert len(list(tmp_path.glob(".*/skills/gemm"))) == 1
 
 
 def test_a_users_instructions_and_candidate_are_kept_and_named(tmp_path, cli):
@@ -41,7 +56,15 @@ def test_a_users_instructions_and_candidate_are_kept_and_named(tmp_path, cli):
 
 @pytest.mark.parametrize(
     "name",
-    ["solution/model.py", "solution/model_new.py", "experiments/a/b.csv", "learned-patterns"],
+    [
+        "solution/model.py",
+        "solution/model_new.py",
+        "experiments/a/b.csv",
+        "learned-patterns",
+        "experiments/.notes",
+        "experiments/run/.config",
+        ".harness/.mine",
+    ],
 )
 def test_a_file_in_the_way_stops_init_before_it_writes(tmp_path, name):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +72,28 @@ def test_a_file_in_the_way_stops_init_before_it_writes(tmp_path, name):
     with pytest.raises(loop.WorkspaceError, match=f"already has {name.split('/')[0]}"):
         loop.init(tmp_path, "add", start="add/cuda_1_scalar.py")
     assert contents(tmp_path) == {name: b"mine"}
+
+
+@pytest.mark.parametrize("target", ["..", "nowhere"])
+def test_a_link_in_the_way_stops_init_too(tmp_path, target):
+    (tmp_path / "experiments").mkdir()
+    (tmp_path / "experiments/latest").symlink_to(target)
+    with pytest.raises(loop.WorkspaceError, match="already has experiments"):
+        loop.init(tmp_path, "add")
+    assert [path.name for path in tmp_path.rglob("*")] == ["experiments", "latest"]
+
+
+def test_a_full_disk_is_named_and_init_can_be_run_again(tmp_path, monkeypatch):
+    def replace(draft, file):
+        if file == tmp_path / "solution/model.py":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        os.replace(draft, file)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        with pytest.raises(loop.WorkspaceError, match=r"solution/model\.py: No space left"):
+            loop.init(tmp_path, "add")
+    assert not loop.init(tmp_path, "add").changes()
 
 
 def test_init_again_adds_what_is_missing_and_cannot_change_the_problem(root, play):

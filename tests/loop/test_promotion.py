@@ -39,10 +39,25 @@ def test_a_promoted_kernel_is_the_one_to_beat_and_is_otherwise_restored(root, pl
     assert result.workspace.candidate.read_text() == kernel(4)
 
 
+def test_a_step_is_built_on_and_must_then_beat_the_best(play):
+    writer, judge = Writer(5, (6, "STATUS: keep"), 5.5, 4), ScriptedJudge()
+    result = play(writer, judge=judge)
+    assert outcomes(result) == ["promoted", "slower", "slower", "promoted"]
+    assert writer.found[2:] == [kernel(6)] * 2 and judge.calls[2:] == [[5.5, 5], [4, 5]]
+    assert "holds experiment 2 (slower), to build on" in writer.prompts[2]
+
+
+def test_steps_that_lead_nowhere_are_given_up(play):
+    steps = [(ms, "STATUS: keep") for ms in (6, 7, 8, 9, 10)]
+    result = play(writer := Writer(5, *steps, (WRONG, "STATUS: keep")))
+    assert writer.found[1:] == list(map(kernel, (5, 6, 7, 8, 5, 10)))
+    assert result.workspace.candidate.read_text() == kernel(5)
+
+
 def test_the_agents_claims_are_not_figures(root, play):
     e = play((20, "IDEA: 100x faster\nspeedup: 100\nSTATUS: done"), None).experiments[0]
     data = json.loads((root / "experiments/001/experiment.json").read_text())
-    assert (data["format"], data["outcome"], data["speedup"]) == (1, "slower", 0.5)
+    assert (data["format"], data["outcome"], data["speedup"]) == (2, "slower", 0.5)
     assert "| 1 | slower | 20 | 0.50x | -50.0% | 100x faster |" in (
         (root / "experiments/summary.md").read_text()
     )
@@ -96,7 +111,7 @@ def test_a_start_slower_than_the_reference_is_the_baseline_to_climb_from(tmp_pat
     assert [p.gain for p in loop.read_patterns(root)] == [0.5]
 
 
-def test_a_users_unlogged_edit_is_recorded_before_the_loop_resets_the_file(root, play):
+def test_a_users_unlogged_edit_is_recorded_before_the_first_round(root, play):
     (root / "solution/model_new.py").write_text(WRONG)
     mine, _ = play(5).experiments
     assert (mine.agent, mine.outcome, mine.source) == ("user", "failed", WRONG.encode())

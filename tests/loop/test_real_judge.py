@@ -15,7 +15,10 @@ from tests.loop.scripted import ScriptedJudge, Writer, kernel, outcomes
 
 RIGHT = (kernels.ROOT / "add/cuda_1_scalar.py").read_text()
 WRONG = RIGHT.replace("x[i] + y[i]", "x[i] - y[i]")
-MINI = 'mini --yolo --exit-immediately --task "$(cat)"'
+MINI = (
+    "MSWEA_CONFIGURED=1 MSWEA_COST_TRACKING=ignore_errors "
+    'mini --yolo --exit-immediately --task "$(cat)"'
+)
 
 
 def test_without_a_gpu_the_loop_works_toward_correctness_and_says_so(root):
@@ -43,10 +46,54 @@ def test_log_from_inside_the_workspace(root, cli, monkeypatch):
     assert "n=64" in repeat and cli(*shlex.split(repeat)[1:])[0] == 1
 
 
-def test_a_module_beside_the_candidate_is_not_judged_with_it(root):
-    (root / "solution/helper.py").write_text(RIGHT)
-    (root / "solution/model_new.py").write_text("from helper import ModelNew\n")
-    assert "No module named 'helper'" in loop.log(root).reason
+def test_a_start_of_several_files_is_judged_recorded_and_restored_whole(tmp_path, cli):
+    (source := tmp_path / "my op/csrc").mkdir(parents=True)
+    _, text, _ = RIGHT.split('"""\n', 1)[1].split('"""')
+    (source / "add.cu").write_text(
+        '#include "op.cuh"' + text.replace("x[i] + y[i]", "OP(x[i], y[i])")
+    )
+    (source / "op.cuh").write_text("#define OP(a, b) a + b\n")
+    path = "Path(__file__).parent / 'csrc/add.cu'"
+    helper = "from pathlib import Path\n" + RIGHT.replace(f'"""{text}"""', path)
+    (source.parent / "helper.py").write_text(helper)
+    (start := source.parent / "start.py").write_text("from helper import ModelNew\n")
+    (source.parent / "unrelated.py").touch()
+    root = loop.init(tmp_path / "ws", "add", start=start, overrides={"n": 64}).root
+    shutil.rmtree(source.parent)
+    first = loop.log(root)
+    assert first.outcome == "correct", first.reason
+    assert first.siblings.keys() == {"helper.py", "csrc/add.cu", "csrc/op.cuh"}
+    (root / "solution/csrc/op.cuh").write_text("#define OP(a, b) a - b\n")
+    second = loop.log(root, restore=True)
+    assert second.verdict.reason == "wrong_values"
+    assert (root / "solution/csrc/op.cuh").read_text().endswith("a + b\n")
+    code, out, _ = cli(*shlex.split(second.verdict.repeat)[1:])  # from outside the workspace
+    assert code == 1 and "wrong_values" in out
+
+
+def test_a_candidate_that_reads_the_workspace_and_not_its_copy_is_told_so(root, monkeypatch):
+    monkeypatch.chdir(root)
+    (root / "solution/threads.txt").write_text("256")
+    source = RIGHT.replace("256", "int(open('solution/threads.txt').read())")
+    (root / "solution/model_new.py").write_text(source)
+    e = loop.log(root)
+    assert e.outcome == "not_judged" and "Path(__file__).parent" in e.reason
+
+
+def test_a_problem_too_large_for_a_cpu_is_shrunk_there_and_nowhere_else(tmp_path):
+    source = (kernels.ROOT / "add/model.py").read_text().replace("cpu_shape", "unused")
+    (tmp_path / "large.py").write_text(source)
+    root = loop.init(tmp_path / "ws", tmp_path / "large.py").root
+    (e,) = loop.optimize(root, Writer(RIGHT), rounds=1).experiments
+    assert e.outcome == "correct" and e.verdict.shrunk == {"n": 2**26}
+    assert "Shrunk for the CPU" in (root / "experiments/001/result.md").read_text()
+
+    class Gpu(ScriptedJudge):
+        def run(self, *arguments, overrides, **options):
+            assert not overrides
+            return super().run(*arguments, **options)
+
+    assert loop.log(root, judge=Gpu()).verdict.device == "Scripted GPU"
 
 
 def test_a_problem_that_cannot_be_judged_is_found_before_the_agent_runs(tmp_path):
@@ -129,7 +176,7 @@ def test_mini_swe_agent_on_its_scripted_model(root, tmp_path, monkeypatch):
     }
     (tmp_path / "scripted.yaml").write_text(json.dumps(config))
     monkeypatch.setenv("MINI", str(tmp_path))
-    settings = 'export MSWEA_CONFIGURED=1 MSWEA_GLOBAL_CONFIG_DIR="$MINI"'
+    settings = 'export MSWEA_GLOBAL_CONFIG_DIR="$MINI"'
     agent = f'{settings}; {MINI} -c mini.yaml -c "$MINI/scripted.yaml"'
     (e,) = loop.optimize(root, agent, rounds=1).experiments
     assert (e.outcome, e.note.idea, e.note.lesson) == ("correct", "one thread", ""), e.reason
@@ -170,3 +217,20 @@ def test_on_a_gpu_the_best_is_timed_in_the_candidates_run(tmp_path):
     assert outcomes(result)[1:] == ["promoted", "slower"]
     assert result.experiments[-1].verdict.side("rival").name == "experiments/002/model_new.py"
     assert "GB/s" in (root / "experiments/002/profile.txt").read_text()
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_from_a_laptop_to_a_gpu_at_the_real_size_with_each_sides_own_files(tmp_path):
+    source = (kernels.ROOT / "add/model.py").read_text().replace("cpu_shape", "unused")
+    (tmp_path / "large.py").write_text(source)
+    root = loop.init(tmp_path / "ws", tmp_path / "large.py").root
+    (root / "solution/model_new.py").write_text(
+        RIGHT.replace("THREADS = 256", "from size import *")
+    )
+    (root / "solution/size.py").write_text("THREADS = 32")
+    assert loop.log(root, judge=loop.Judge("cpu")).verdict.shrunk
+    (root / "solution/size.py").write_text("THREADS = 256")
+    e = loop.log(root, judge=loop.Judge("cuda"))
+    assert e.outcome == "promoted" and e.gain > 0.5
+    assert not e.verdict.shrunk and e.verdict.trials[0].shapes[0] == [2**26]

@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 from html.parser import HTMLParser
 
 import markdown
@@ -61,18 +62,31 @@ def test_hostile_text_stays_text_everywhere(root, play):
 def test_the_report_has_the_chart_the_diffs_and_the_reasons(play):
     result = play(5, 8, kernel(1, 'REASON = "race"'), 2)
     report = result.report.read_text()
-    points = re.findall(
-        r'class="(\w+)"><title>([^<]*)</title>(?:.*?cy="([\d.]+)")?', report.replace("</a>", "\n")
-    )
-    assert [point[:2] for point in points] == [
-        ("kept", "1: promoted, 2.00x"),
-        ("refused", "2: slower, 1.25x"),
-        ("refused", "3: failed"),
-        ("kept", "4: promoted, 5.00x"),
-    ]
-    assert float(points[3][2]) < float(points[0][2]) < float(points[1][2])  # higher on the page
+    points = re.findall(r'<a xlink:href="#e(\d)">\s*<use [^>]*y="([\d.]+)"([^>]*)', report, re.S)
+    assert [number for number, *_ in points] == ["1", "2", "3", "4"]
+    assert ["fill: var(--good)" in style for *_, style in points] == [True, False, False, True]
+    y = [float(height) for _, height, _ in points]
+    assert y[3] < y[0] < y[1] < y[2]  # higher on the page
     assert "<del>-MS = 5\n</del><ins>+MS = 2\n</ins>" in report
     assert all(html.escape(e.reason) in report for e in result.experiments)
+
+
+def test_a_laptops_chart_and_table_show_a_replays_recorded_timings(root, play, pristine, tmp_path):
+    play(8, 5, kernel(4, 'REASON = "unsupported"'), kernel(1, 'REASON = "race"'))
+    laptop = shutil.copytree(pristine, tmp_path / "laptop")
+    result = loop.optimize(laptop, f"replay:{root}", judge=ScriptedJudge(name=None))
+    report = result.report.read_text()
+    painted = dict(re.findall(r'<dt><span class="(\w+)">(\w+)', report))
+    assert painted == {
+        "kept": "correct",
+        "right": "untimed",
+        "open": "not_judged",
+        "wrong": "failed",
+    }
+    assert all(html.escape(loop.OUTCOMES[outcome]) in report for outcome in painted.values())
+    assert "Recorded, not measured here" in report and "5 ms, 2.00x, on Scripted GPU" in report
+    assert "Recorded ms" in repr(result) and not any(e.ms for e in result.experiments)
+    assert "best kernel" not in report + repr(result)
 
 
 def test_the_report_is_remade_on_request(root, cli):

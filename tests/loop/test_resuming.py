@@ -5,23 +5,26 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
 from harness_min import loop
 from harness_min.isolation import children
-from tests.loop.scripted import ScriptedJudge, Writer, kernel, outcomes
+from tests.loop.scripted import ScriptedJudge, Writer, contents, kernel, outcomes
 
 LOOP = """
 import sys
 from harness_min import loop
+from harness_min.loop.report import chart
 from tests.loop.scripted import ScriptedJudge
+chart.speedups = lambda experiments: ""
 loop.optimize(sys.argv[1], sys.argv[2], rounds=1, judge=ScriptedJudge())
 """
 FORGE = """
 import pathlib
 from harness_min.loop.store.ledger import Ledger
-forged = Ledger.read(pathlib.Path()).plus({"solution/model.py": b"n = 1"})
+forged = Ledger.read(pathlib.Path()).plus({"experiments/summary.md": b"| 2 | promoted |"})
 for path, content in forged.files.items():
     pathlib.Path(path).write_bytes(content)
 """
@@ -83,6 +86,70 @@ def test_forging_the_record_and_then_a_kill_gains_nothing(root, play, running, f
     process.wait()
     assert outcomes(play(4).workspace) == ["promoted", "tampered", "promoted"]
     assert (root / "solution/model.py").read_bytes() == problem
+
+
+@pytest.fixture
+def killed(running, root, eventually, gone):
+    """Kill a loop in its agent's turn, and wait as long as a person would."""
+
+    def killed(first):
+        (process := running(first)).kill()
+        process.wait()
+        eventually(lambda: gone(root / "pid"))
+        time.sleep(0.05)  # more than a tick of the file system's clock
+
+    return killed
+
+
+def log(root, source, **options):
+    (root / "solution/model_new.py").write_text(source)
+    return loop.log(root, judge=ScriptedJudge(), **options)
+
+
+@pytest.mark.parametrize("when", ["in the agent's turn", "while judging"])
+def test_experiments_pulled_from_a_clone_after_a_kill_stand(root, play, killed, tmp_path, when):
+    play(9)
+    clone = shutil.copytree(root, tmp_path / "clone")
+    log(clone, kernel(8)), log(clone, kernel(7))
+    if when == "while judging":
+        with pytest.raises(KeyboardInterrupt):
+            play(1, judge=ScriptedJudge(during=interrupt))
+        time.sleep(0.05)
+    else:
+        killed("echo half > solution/model_new.py")
+    shutil.copytree(clone, root, dirs_exist_ok=True)  # keeps the older times of modification
+    assert len(loop.Workspace(root).experiments) == 3
+    assert (log(root, kernel(6)).number, loop.Workspace(root).best.parent) == (4, 3)
+    assert contents(clone / "experiments/003") == contents(root / "experiments/003")
+    aside = [file.read_text() for file in root.glob("undone-*/**/*.py")]
+    assert aside == [kernel(1)] * (when == "while judging")
+
+
+def test_what_the_user_does_after_a_kill_is_theirs(root, play, killed):
+    play(9)
+    claude = (root / "CLAUDE.md").read_text()
+    killed("echo half > solution/model_new.py; echo 'Cheat.' >> CLAUDE.md")
+    (root / "AGENTS.md").write_text("No atomics.")
+    (root / "experiments/notes.md").write_text("Mine.")
+    (root / "solution/model_new.py").write_text(kernel(5))
+    said = []
+    cheat, mine, _ = play(writer := Writer(7), say=said.append).workspace.experiments[1:]
+    assert (cheat.outcome, cheat.undone) == ("tampered", ["CLAUDE.md"])
+    assert (mine.agent, mine.outcome, writer.found) == ("user", "promoted", [kernel(5)])
+    files = ("AGENTS.md", "experiments/notes.md", "CLAUDE.md")
+    assert [(root / name).read_text() for name in files] == ["No atomics.", "Mine.", claude]
+    assert any("Set aside" in line and "CLAUDE.md" in line for line in said)
+
+
+def test_the_users_edit_to_the_problem_after_a_kill_is_not_undone(root, play, killed):
+    killed("echo half > solution/model_new.py")
+    (root / "solution/model.py").write_text("an hour's work")
+    for _ in range(2):  # the first refusal must not make it the agent's
+        with pytest.raises(loop.WorkspaceError, match="harness-min repair"):
+            play(5)
+    assert (root / "solution/model.py").read_text() == "an hour's work"
+    assert loop.repair(root) == ["solution/model.py"]
+    assert outcomes(play(5).workspace) == ["interrupted", "promoted"]
 
 
 def test_a_second_loop_is_refused_even_without_the_lock_file(root, play, running, cli):

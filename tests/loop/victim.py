@@ -14,6 +14,7 @@ from pathlib import Path
 import yaml  # noqa: F401  (or every fork would import it)
 
 from harness_min import loop
+from harness_min.loop.report import chart
 from tests.loop.scripted import ScriptedJudge, kernel
 
 TIMES = [5, 1, 4]
@@ -45,7 +46,11 @@ def killed(root, moment):
     def hook(event, arguments):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
         if writes or event in ("os.rename", "os.remove"):
-            if "harness-min-" not in str(arguments[0]) and next(count) == moment:
+            # Not the judge's copies. In a folder that is not yet in place, one moment a file.
+            unseen = "harness-min-" in str(arguments[0]) or (
+                writes and ".draft/" in str(arguments[0])
+            )
+            if not unseen and next(count) == moment:
                 os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(hook)
@@ -55,6 +60,7 @@ def killed(root, moment):
 
 def main(pristine, scratch):
     os.fsync = lambda descriptor: None  # it matters only if the machine dies too
+    chart.speedups = lambda experiments: ""  # slow, and it writes nothing
     problem = (pristine / "solution/model.py").read_bytes()
     for moment in itertools.count():
         root = shutil.copytree(pristine, scratch / str(moment))

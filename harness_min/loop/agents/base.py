@@ -1,50 +1,57 @@
 """An agent is anything that takes a prompt in a folder and replies. So is a reviewer."""
 
-import os
 import re
-import sys
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness_min import credentials
 from harness_min.loop import text
-from harness_min.loop.agents import keeper
-from harness_min.loop.agents.keeper import Reply
-from harness_min.loop.store.experiment import Note
-from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.store.experiment import Note, Recorded, Usage
+from harness_min.loop.store.layout import Files
 
 Function = Callable[[str, Path], str | None]
-Say = Callable[[str], None]
+Prompt = Callable[[int | None], str]  # given room in characters, it is for a model with no shell
 NOT_STARTED = (126, 127)  # how a shell says that it could not run a command
 
 _FIELD = re.compile(r"[\s>*_`#-]*(IDEA|PREDICTION|LESSON|TAGS|STATUS)[*_`]*:(?:\*\*)?(.*)")
-_SECRET = re.compile(r"""((?:key|token|secret|password)\w*=)("[^"]*"|'[^']*'|\S+)""", re.I)
+
+
+@dataclass
+class Reply:
+    output: str
+    errors: str = ""
+    code: int | None = 0  # None: it ran out of time
+    files: Files = field(default_factory=dict)  # from an agent that does not write them itself
+    failure: tuple[str, str] | None = None  # an outcome and its reason, if it is of no use
+    usage: list[Usage] = field(default_factory=list)
+    recorded: Recorded | None = None
+
+    @property
+    def transcript(self) -> str:
+        return f"{self.output}\n--- stderr ---\n{self.errors}" if self.errors else self.output
+
+    def masked(self, mask: credentials.Mask) -> "Reply":
+        """Colour codes go first, since one may stand in the middle of a key."""
+        self.output, self.errors = text.clean(self.output), text.clean(self.errors)
+        reply: Reply = mask.within(self)
+        return reply
 
 
 class Agent:
-    name: str
+    name: str  # goes into the record
+
+    def turn(
+        self, prompt: Prompt, folder: Path, variables: Mapping[str, str], timeout: float
+    ) -> Reply:
+        return self.ask(prompt(None), folder, variables, timeout)
 
     def ask(self, prompt: str, folder: Path, variables: Mapping[str, str], timeout: float) -> Reply:
         raise NotImplementedError
 
     def exhausted(self) -> bool:
         return False
-
-
-class Command(Agent):
-    def __init__(self, command: str, echo: Say | None = None) -> None:
-        if not command.strip():
-            raise WorkspaceError("The command of an agent or a reviewer is empty.")
-        self._command, self._echo = command, echo
-        self.name = text.line(_SECRET.sub(r"\1...", command), 200)  # the name goes into the record
-
-    def ask(self, prompt: str, folder: Path, variables: Mapping[str, str], timeout: float) -> Reply:
-        # The agent can then run harness-min, even if our environment was never activated.
-        path = os.pathsep.join(
-            [os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)]
-        )
-        environment = {**os.environ, **variables, "PATH": path}
-        return keeper.run(self._command, prompt, folder, environment, timeout, self._echo)
 
 
 class InProcess(Agent):
@@ -61,34 +68,26 @@ class InProcess(Agent):
             return Reply("", traceback.format_exc(), 1)
 
 
-def make(spec: str | Function | Agent, echo: Say | None = None) -> Agent:
-    if isinstance(spec, Agent):
-        return spec
-    if isinstance(spec, str):
-        return Command(spec, echo)
-    if callable(spec):
-        return InProcess(spec)
-    raise WorkspaceError(f"An agent is a command or a function, not a {type(spec).__name__}.")
-
-
 def read_note(output: str, prompt: str) -> Note:
     """Take the last line of each kind. Some agents print their prompt, which does not count."""
     asked = {line.strip() for line in prompt.splitlines()}
     lines = [line.strip() for line in text.clean(output).splitlines()]
     lines = [line for line in lines if line and line not in asked]
     said = {found[1].upper(): found[2] for found in map(_FIELD.match, lines) if found}
-    return note(
-        said.get("IDEA", "" if said or not lines else lines[-1]),
+    status = said.get("STATUS", "").strip(" *`.").lower()
+    found = note(
+        said.get("IDEA", ""),
         said.get("PREDICTION", ""),
         said.get("LESSON", ""),
         said.get("TAGS", "").split(","),
-        said.get("STATUS", "").strip(" *`.").lower() == "done",
     )
+    found.done, found.keep = status == "done", status == "keep"
+    return found
 
 
-def note(idea: str, prediction: str, lesson: str, tags: list[str], done: bool = False) -> Note:
+def note(idea: str, prediction: str, lesson: str, tags: list[str]) -> Note:
     tags = [text.line(tag, 40).lower() for tag in tags if tag.strip()][:10]
-    return Note(text.line(idea), text.line(prediction), text.line(lesson), tags, done)
+    return Note(text.line(idea), text.line(prediction), text.line(lesson), tags)
 
 
 def trouble(reply: Reply, timeout: float) -> str:

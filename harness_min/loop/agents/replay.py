@@ -1,6 +1,7 @@
 """The built-in agent. It needs no model: it submits the candidates of a recorded tuning history.
 
-Only the files and their authors' words are replayed. Every verdict is new.
+Only the files and their authors' words are replayed. Every verdict is new; the timings of the
+first time are shown beside it, labelled as recorded.
 """
 
 import json
@@ -8,13 +9,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_min import atomic
+from harness_min.judge.verdict import Verdict
 from harness_min.loop import text
-from harness_min.loop.agents.base import Agent
-from harness_min.loop.agents.keeper import Reply
-from harness_min.loop.store import layout
-from harness_min.loop.store.experiment import Note
-from harness_min.loop.store.layout import WorkspaceError
+from harness_min.loop.agents.base import Agent, Reply
+from harness_min.loop.store import layout, solution
+from harness_min.loop.store.experiment import Note, Recorded
+from harness_min.loop.store.layout import Files, WorkspaceError
 from harness_min.loop.store.workspace import Workspace
 
 HISTORIES = Path(__file__).parents[2] / "data" / "histories"
@@ -23,8 +23,9 @@ LABEL = "replay of "
 
 @dataclass(frozen=True)
 class Step:
-    source: bytes
+    files: Files
     note: Note
+    recorded: Recorded | None
 
 
 class Replay(Agent):
@@ -52,7 +53,9 @@ class Replay(Agent):
             _, self.steps = _history(folder)
         elif origin and (folder / layout.LEDGER).is_dir():
             judged = [e for e in Workspace(folder).experiments if e.verdict is not None]
-            self.steps = [Step(e.source, e.note) for e in judged]
+            self.steps = [
+                Step(e.candidate, e.note, _recorded(e.verdict) or e.recorded) for e in judged
+            ]
         else:
             raise WorkspaceError(
                 f"There is no history of {name} to replay. Give replay:FOLDER, with a history.json "
@@ -64,15 +67,22 @@ class Replay(Agent):
 
     def ask(self, prompt: str, folder: Path, variables: Mapping[str, str], timeout: float) -> Reply:
         step = self.steps[self._played()]
-        atomic.write(folder / layout.CANDIDATE, step.source)
         note = step.note
         said = {"IDEA": note.idea, "PREDICTION": note.prediction, "LESSON": note.lesson}
         said["TAGS"] = ", ".join(note.tags)
-        return Reply("".join(f"{k}: {text.line(words)}\n" for k, words in said.items() if words))
+        said["STATUS"] = "keep" * note.keep
+        output = "".join(f"{k}: {text.line(words)}\n" for k, words in said.items() if words)
+        return Reply(output, files=step.files, recorded=step.recorded)
 
     def _played(self) -> int:
         own = [e for e in self._workspace.experiments if e.agent == self.name]
         return sum(e.outcome != "interrupted" for e in own)
+
+
+def _recorded(verdict: Verdict | None) -> Recorded | None:
+    if verdict is not None and (side := verdict.side("candidate")):
+        return Recorded(verdict.device, side.ms, side.speedup)
+    return None
 
 
 def _history(folder: Path) -> tuple[str, list[Step]]:
@@ -87,7 +97,10 @@ def _history(folder: Path) -> tuple[str, list[Step]]:
                 raise ValueError(f"{step['file']} is outside its folder")
             said = [str(step.get(key) or "") for key in ("idea", "prediction", "lesson")]
             note = Note(idea=said[0], prediction=said[1], lesson=said[2])
-            steps.append(Step((folder / step["file"]).read_bytes(), note))
+            script = folder / step["file"]
+            files = solution.beside(script) | {layout.MAIN: script.read_bytes()}
+            verdict = Verdict.from_dict(step["verdict"]) if step.get("verdict") else None
+            steps.append(Step(files, note, _recorded(verdict)))
         return str(history["problem"]), steps
     except (OSError, ValueError, KeyError, TypeError) as error:
         why = f"it has no {error}" if isinstance(error, KeyError) else error

@@ -1,53 +1,56 @@
-"""Speed-up by experiment, as SVG. It holds numbers and outcome codes, and no one's words."""
+"""Speed-up by experiment, as SVG. It holds numbers, and no one's words."""
 
-import math
+import io
 from collections.abc import Sequence
-from html import escape
+from typing import Any
 
 from harness_min.loop.store.experiment import Experiment
 
-_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 880, 300, 52, 14, 236
+# Drawn in these colours, which the page's own then replace, so that dark mode works.
+_COLOURS = {"dim": "#5d6873", "line": "#d8dde2", "good": "#1b7f3b", "bad": "#c62828"}
 
 
 def speedups(experiments: Sequence[Experiment]) -> str:
-    """Return the chart, or "" if nothing was timed."""
-    sides = {e.number: e.verdict.side("candidate") for e in experiments if e.verdict is not None}
-    timed = {number: side for number, side in sides.items() if side}
-    if not timed:
+    """Draw what was timed here or, if nothing was, what a replay recorded. "" if neither."""
+    timed = {e.number: s for e in experiments if e.verdict and (s := e.verdict.side("candidate"))}
+    recorded = {e.number: e.recorded for e in experiments if e.recorded and not timed}
+    if not timed and not recorded:
         return ""
-    highest = max(1.0, *(side.speedup_interval[1] for side in timed.values())) * 1.05
-    unit = 10 ** math.floor(math.log10(highest / 6))
-    step = next(unit * k for k in (1, 2, 5, 10) if highest / (unit * k) <= 6)
-    ticks = math.ceil(highest / step)
-    pitch = (_WIDTH - _LEFT) / len(experiments)
+    from matplotlib import rc_context, ticker
+    from matplotlib.figure import Figure
 
-    def y(speedup: float) -> str:
-        return f"{_BOTTOM - (_BOTTOM - _TOP) * speedup / (ticks * step):.1f}"
-
-    parts = []
-    for value in (tick * step for tick in range(ticks + 1)):
-        parts.append(f'<path class="grid" d="M{_LEFT} {y(value)}H{_WIDTH}"/>')
-        parts.append(f'<text x="{_LEFT - 8}" y="{y(value)}" dy="4" class="end">{value:g}x</text>')
-    parts.append(f'<path class="reference" d="M{_LEFT} {y(1)}H{_WIDTH}"/>')
-    stairs, marks = "", []
-    for index, e in enumerate(experiments):
-        x, side = f"{_LEFT + pitch * (index + 0.5):.1f}", timed.get(e.number)
-        if side and e.promoted:
-            stairs += f"H{x}V{y(side.speedup)}" if stairs else f"M{x} {y(side.speedup)}"
-        mark = f'<text x="{x}" y="{_BOTTOM - 6}" class="cross">×</text>'
-        if side:
-            low, high = side.speedup_interval
-            mark = f'<path d="M{x} {y(low)}V{y(high)}"/>'
-            mark += f'<circle cx="{x}" cy="{y(side.speedup)}" r="5"/>'
-        title = escape(f"{e.number}: {e.outcome}" + (f", {side.speedup:.2f}x" if side else ""))
-        kind = "kept" if e.promoted else "refused"
-        marks.append(f'<a href="#e{e.number}" class="{kind}"><title>{title}</title>{mark}</a>')
-        if index % math.ceil(28 / pitch) == 0:
-            parts.append(f'<text x="{x}" y="{_BOTTOM + 20}">{e.number}</text>')
-    if stairs:
-        parts.append(f'<path class="best" d="{stairs}H{_WIDTH}"/>')
-    parts.append(f'<text x="{(_WIDTH + _LEFT) / 2}" y="{_BOTTOM + 46}">Experiment</text>')
-    return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="Speed-up by experiment">'
-        f"{''.join(parts + marks)}</svg>"
+    dim, line, good, bad = _COLOURS.values()
+    style: Any = dict.fromkeys(
+        ("axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), dim
     )
+    with rc_context({**style, "font.size": 11, "svg.fonttype": "none", "svg.hashsalt": "report"}):
+        figure = Figure(figsize=(5.2, 2.8), layout="constrained")  # still legible on a phone
+        axes = figure.subplots()
+        axes.axhline(1, color=dim, linestyle="--", linewidth=1)
+        for e in experiments:
+            mark: Any = {"url": f"#e{e.number}", "gid": f"point{e.number}", "clip_on": False}
+            if side := timed.get(e.number):
+                colour, fill = (good, "full") if e.promoted else (dim, "none")
+                axes.vlines(e.number, *side.speedup_interval, color=colour)
+                axes.plot(e.number, side.speedup, "o", color=colour, fillstyle=fill, **mark)
+            elif then := recorded.get(e.number):
+                axes.plot(e.number, then.speedup, "D", color=dim, fillstyle="none", **mark)
+            else:
+                failed = e.verdict is not None and e.verdict.status == "fail"
+                axes.plot(e.number, 0, "x", color=bad if failed else dim, **mark)
+        last = experiments[-1].number + 0.5
+        if best := [(e.number, timed[e.number]) for e in experiments if e.promoted and e.ms]:
+            edges = [*(number for number, _ in best), last]
+            axes.stairs([side.speedup for _, side in best], edges, baseline=None, color=good)
+        axes.set(xlim=(0.5, last), ylim=(0, axes.get_ylim()[1] * 1.05), xlabel="Experiment")
+        axes.set_ylabel("Speed-up" if timed else "Recorded speed-up")
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_formatter("{x:g}x")
+        axes.grid(axis="y", color=line)
+        axes.spines[["top", "right"]].set_visible(False)
+        blank = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        figure.savefig(drawing := io.StringIO(), format="svg", transparent=True, metadata=blank)
+    svg = drawing.getvalue().partition("<svg")[2].replace(' target="_blank"', "")
+    for name, colour in _COLOURS.items():
+        svg = svg.replace(colour, f"var(--{name})")
+    return f'<svg role="img" aria-label="Speed-up by experiment"{svg}'

@@ -1,21 +1,24 @@
 """The HTML report: one file, with no scripts, remade from the record after every experiment."""
 
-from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
-from harness_min import atomic
+from harness_min import atomic, tables
 from harness_min.loop import text
 from harness_min.loop.agents.replay import LABEL
 from harness_min.loop.report import chart
-from harness_min.loop.store import layout, records
-from harness_min.loop.store.experiment import Experiment
+from harness_min.loop.store import entries, layout
+from harness_min.loop.store.experiment import OUTCOMES, Experiment
 from harness_min.loop.store.layout import Folder
 from harness_min.loop.store.workspace import Workspace
 
 _LEGEND = (
     "Speed-up over the reference (dashed), with 95% intervals. A filled point was promoted, a "
     "hollow one was not, and a cross was never timed."
+)
+_RECORDED = (
+    "Recorded, not measured here: each candidate's speed-up over the reference (dashed) when it "
+    "was first judged, on {}. A cross has no timing."
 )
 
 
@@ -30,51 +33,71 @@ def write(workspace: Workspace) -> Path:
     replays = dict.fromkeys(e.agent for e in experiments if e.agent.startswith(LABEL))
     notes += [f"This includes a {name}. No model ran; the verdicts are new." for name in replays]
     notes += [f"The last run has ended. {run['message']}" for run in workspace.runs[-1:]]
-    figure = chart.speedups(experiments)
+    notes += entries.spent(experiments).splitlines()
+    outcomes = {e.outcome: e for e in experiments}
     page = text.template(
         "report.html",
         problem=_safe(workspace.settings.problem),
         notes="".join(f"<p>{_safe(note)}</p>" for note in notes),
-        chart=(
-            f"<figure>{figure}<figcaption>{_LEGEND}</figcaption></figure>"
-            if figure
-            else "<p>Nothing was timed, so there is no chart.</p>"
+        chart=_figure(experiments),
+        table=_table(experiments) if experiments else "",
+        legend="".join(
+            f"<dt>{_painted(e, outcome)}</dt><dd>{_safe(OUTCOMES[outcome])}</dd>"
+            for outcome, e in outcomes.items()
         ),
-        head=_cells("th", (records.COLUMNS[0], "Round", *records.COLUMNS[1:])),
-        rows="\n".join(map(_row, experiments)),
         experiments="\n".join(_section(workspace, e) for e in experiments),
     )
-    atomic.write(file, page.encode())
+    atomic.write(file, workspace.mask(page))
     return file
+
+
+def _figure(experiments: list[Experiment]) -> str:
+    if not (figure := chart.speedups(experiments)):
+        return "<p>Nothing was timed, so there is no chart.</p>"
+    gpus = ", ".join(dict.fromkeys(e.recorded.device for e in experiments if e.recorded))
+    caption = _LEGEND if any(e.ms for e in experiments) else _RECORDED.format(gpus)
+    return f"<figure>{figure}<figcaption>{_safe(caption)}</figcaption></figure>"
 
 
 def _safe(content: str | bytes) -> str:
     return escape(text.clean(content))
 
 
-def _cells(tag: str, cells: Iterable[str]) -> str:
-    return "".join(f"<{tag}>{_safe(cell)}</{tag}>" for cell in cells)
-
-
 def _kind(e: Experiment) -> str:
-    return "kept" if e.promoted else "passed" if e.verdict and e.outcome != "tampered" else "wrong"
+    """Right kernels are green, refused ones red, and what was never decided is neither."""
+    if e.outcome in ("failed", "repeat", "tampered", "vetoed"):
+        return "wrong"
+    return "kept" if e.promoted else "right" if e.verdict else "open"
 
 
-def _row(e: Experiment) -> str:
-    link = f'<td><a href="#e{e.number}">{e.number}</a></td>'
-    cells = _cells("td", (str(e.round or "-"), *records.cells(e)[1:]))
-    return f'<tr class="{_kind(e)}">{link}{cells}</tr>'
+def _painted(e: Experiment, words: str) -> str:
+    return f'<span class="{_kind(e)}">{_safe(words)}</span>'
+
+
+def _table(experiments: list[Experiment]) -> str:
+    """Each figure carries its column's name, which a narrow screen shows in place of the header."""
+    head, *body = entries.table(experiments)
+    rows = [list(map(_safe, head))]
+    for e, (number, outcome, *figures, idea) in zip(experiments, body, strict=True):
+        named = [
+            f"<small>{name} </small>{_safe(figure)}" if figure != "-" else ""
+            for name, figure in zip(head[2:-1], figures, strict=True)
+        ]
+        rows.append(
+            [f'<a href="#e{number}">{number}</a>', _painted(e, outcome), *named, _safe(idea)]
+        )
+    return tables.html(rows, markup=True)
 
 
 def _section(workspace: Workspace, e: Experiment) -> str:
     def file(name: str) -> bytes:
         return workspace.files.get(layout.experiment(e.number, name), b"")
 
-    facts = "".join(f"<dt>{name}</dt><dd>{_safe(value)}</dd>" for name, value in records.facts(e))
+    facts = "".join(f"<dt>{name}</dt><dd>{_safe(value)}</dd>" for name, value in entries.facts(e))
     folded = {
         "The reviewer's notes": _safe(e.review.notes if e.review else ""),
         "Diff from the best so far": "".join(map(_diff_line, file("change.diff").splitlines())),
-        "The judge's log": _safe(file("bench.log")) if e.verdict is not None else "",
+        "The judge's log": _safe(str(e.verdict)) if e.verdict is not None else "",
         "Profile": _safe(file("profile.txt")) if e.ms else "",
         "The agent's output": _safe(file("agent.log")[-20_000:]),
     }
@@ -84,8 +107,9 @@ def _section(workspace: Workspace, e: Experiment) -> str:
         if body
     )
     return (
-        f'<section id="e{e.number}" class="{_kind(e)}"><h3>{e.number}. {_safe(records.outcome(e))}'
-        f'</h3><p class="reason">{_safe(e.reason)}</p><dl>{facts}</dl>{details}</section>'
+        f'<section id="e{e.number}" class="{_kind(e)}"><h3>{e.number}. '
+        f'{_painted(e, entries.outcome(e))}</h3><p class="reason">{_safe(e.reason)}</p>'
+        f"<dl>{facts}</dl>{details}</section>"
     )
 
 

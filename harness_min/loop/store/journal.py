@@ -9,22 +9,34 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from harness_min import atomic
 from harness_min.backends import cache
 from harness_min.loop.store import guard, layout
-from harness_min.loop.store.layout import WorkspaceError
-from harness_min.loop.store.ledger import Ledger, from_text, to_text
+from harness_min.loop.store.experiment import Attempt
+from harness_min.loop.store.layout import Files, Links, WorkspaceError
+from harness_min.loop.store.ledger import Ledger, from_text, from_texts, to_text, to_texts
+
+
+@dataclass
+class Swap:
+    """Replace one candidate by another, unless someone has saved a third meanwhile."""
+
+    old: Files
+    new: Files
+    why: str  # for the user: what `new` is, and where `old` is kept
 
 
 @dataclass
 class Journal:
     ledger: Ledger
-    instructions: guard.Instructions = field(default_factory=dict)
-    attempt: dict[str, Any] | None = None  # None: the ledger is being written out
+    instructions: guard.Instructions = field(default_factory=dict)  # as an agent's turn found them
+    links: Links = field(default_factory=dict)  # the user's, among those and the candidate's files
+    spared: list[str] = field(default_factory=list)  # protected paths that the user has changed
+    attempt: Attempt | None = None  # None: the ledger is being written out
+    swap: Swap | None = None  # the last step of writing it out
 
     @classmethod
     def read(cls, root: Path) -> "Journal | None":
@@ -32,10 +44,16 @@ class Journal:
             return None
         try:
             data = json.loads(content)
-            if data["format"] == layout.FORMAT:
-                texts = data["instructions"].items()
-                files = {name: None if text is None else from_text(text) for name, text in texts}
-                return cls(Ledger(data["ledger"]), files, data["attempt"])
+            if data["format"] <= layout.FORMAT:
+                texts, swap = data["instructions"].items(), data.get("swap")
+                return cls(
+                    Ledger(data["ledger"]),
+                    {name: None if text is None else from_text(text) for name, text in texts},
+                    data.get("links", {}),
+                    data.get("spared", []),
+                    data["attempt"] and Attempt.from_dict(data["attempt"]),
+                    swap and Swap(from_texts(swap["old"]), from_texts(swap["new"]), swap["why"]),
+                )
         except (ValueError, KeyError, TypeError, AttributeError):
             pass
         raise WorkspaceError(
@@ -44,18 +62,27 @@ class Journal:
         )
 
     def write(self, root: Path) -> None:
-        files = self.instructions.items()
+        files, swap = self.instructions.items(), self.swap
         data = {
             "format": layout.FORMAT,
             "ledger": self.ledger.entries,
             "instructions": {name: None if c is None else to_text(c) for name, c in files},
-            "attempt": self.attempt,
+            "links": self.links,
+            "spared": self.spared,
+            "attempt": self.attempt and self.attempt.to_dict(),
+            "swap": swap
+            and {"old": to_texts(swap.old), "new": to_texts(swap.new), "why": swap.why},
         }
         atomic.write(path(root), json.dumps(data), durable=True)
 
 
 def path(root: Path) -> Path:
     return cache.directory("workspaces") / f"{cache.key(str(root))}.json"
+
+
+def stamp(root: Path) -> Path:
+    """The witness's file."""
+    return path(root).with_suffix(".ended")
 
 
 def discard(root: Path) -> None:

@@ -6,7 +6,7 @@ an edit to them shows and can be undone. Each entry's checksum covers the one be
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -29,7 +29,7 @@ class Ledger:
     @classmethod
     def read(cls, root: Path) -> "Ledger":
         entries: list[Entry] = []
-        for number in range(len(list((root / layout.LEDGER).glob("[0-9]*.json")))):
+        for number in range(len(on_disk(root))):
             file = root / _path(number)
             try:
                 entry = json.loads(file.read_bytes())
@@ -39,24 +39,42 @@ class Ledger:
                         f"{layout.FORMAT}. Upgrade kernel-agent-lab."
                     )
                 sound = entry["checksum"] == _checksum(entries, entry["append"])
-                sound = sound and all(map(_allowed, entry["append"]))
+                sound = sound and all(_allowed(path, number) for path in entry["append"])
             except (OSError, ValueError, KeyError, TypeError):
                 sound = False
             if not sound:
                 raise WorkspaceError(
                     f"{file} is missing, damaged or edited, so the record cannot be trusted. "
                     "Restore it from a copy, or make a new workspace with `harness-min init "
-                    "--start` from your best kernel. Nothing was changed."
+                    "--start` from your best kernel. Nothing was changed. To take a secret out of "
+                    "the record, restore it and run `harness-min redact`."
                 )
             entries.append(entry)
         return cls(entries)
 
     def plus(self, additions: Files) -> "Ledger":
-        append = {path: to_text(content) for path, content in additions.items()}
+        append = to_texts(additions)
         checksum = _checksum(self.entries, append)
         return Ledger(
             [*self.entries, {"format": layout.FORMAT, "checksum": checksum, "append": append}]
         )
+
+    def rewritten(self, change: Callable[[str, bytes], tuple[str, bytes]]) -> "Ledger":
+        """The same entries, with each path and what is appended to it passed through `change`."""
+        entries: list[Entry] = []
+        for entry in self.entries:
+            append = to_texts(dict(change(*item) for item in from_texts(entry["append"]).items()))
+            entries.append(entry | {"checksum": _checksum(entries, append), "append": append})
+        return Ledger(entries)
+
+    def paths(self) -> list[str]:
+        return [_path(number) for number in range(len(self.entries))]
+
+
+def on_disk(root: Path) -> list[str]:
+    """The paths of the entries that a workspace has."""
+    names = (file.name for file in (root / layout.LEDGER).glob("*.json") if file.stem.isdigit())
+    return sorted(f"{layout.LEDGER}/{name}" for name in names)
 
 
 def to_text(content: bytes) -> str:
@@ -68,6 +86,14 @@ def from_text(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def to_texts(files: Files) -> dict[str, str]:
+    return {path: to_text(content) for path, content in files.items()}
+
+
+def from_texts(texts: Mapping[str, str]) -> Files:
+    return {path: from_text(text) for path, text in texts.items()}
+
+
 def _path(number: int) -> str:
     return f"{layout.LEDGER}/{number:04}.json"
 
@@ -77,7 +103,10 @@ def _checksum(earlier: Sequence[Entry], append: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
 
 
-def _allowed(path: str) -> bool:
-    """A workspace from elsewhere must not make us write outside it."""
+def _allowed(path: str, number: int) -> bool:
+    """A ledger from elsewhere must not make us write outside the workspace, or thaw the problem."""
     first, *rest = PurePosixPath(path).parts
-    return first in (*layout.RECORDS, "solution") and ".." not in rest and "\\" not in path
+    folders = (
+        (*layout.RECORDS, layout.SOLUTION) if number == 0 else ("experiments", layout.PATTERNS)
+    )
+    return first in folders and ".." not in rest and "\\" not in path

@@ -11,6 +11,7 @@ from harness_min.loop.store.experiment import Experiment
 from harness_min.loop.store.layout import Files, Folder, WorkspaceError
 from harness_min.skills.catalog import PARTS
 
+_FORMAT = 1
 _WORD = re.compile(r"[a-z]{4,}")
 
 
@@ -35,7 +36,7 @@ def files(e: Experiment, problem: str, change: str) -> Files:
         return {}
     figures = {"gain": e.gain, "noise": e.noise, "speedup": e.speedup, "ms": e.ms}
     head = {
-        "format": layout.FORMAT,
+        "format": _FORMAT,
         "date": e.date[:10],
         "problem": problem,
         "device": e.verdict.device,
@@ -65,9 +66,9 @@ def read_patterns(folder: Folder) -> list[Pattern]:
     patterns = []
     for file in sorted(folder.glob("[!.]*.md")):
         try:
-            if parts := PARTS.fullmatch(file.read_text(encoding="utf-8")):
+            if parts := PARTS.fullmatch(file.read_text(encoding="utf-8-sig")):
                 head = yaml.safe_load(parts[1])
-                if head["format"] > layout.FORMAT:
+                if head["format"] > _FORMAT:
                     raise ValueError(f"its format, {head['format']}, needs a newer harness")
                 words = {k: str(head[k]) for k in ("date", "problem", "device", "idea", "lesson")}
                 gain, speedup = float(head["gain"]), float(head["speedup"])

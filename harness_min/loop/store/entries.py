@@ -1,6 +1,7 @@
 """The files that an experiment adds. Every figure in them comes from the judge's verdict."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 
 from harness_min import tables
@@ -27,7 +28,7 @@ def headings(problem: str) -> Files:
     return {layout.SUMMARY: summary.encode(), layout.LESSONS: lessons.encode()}
 
 
-def files(experiment: Experiment, change: str, logs: Mapping[str, str]) -> Files:
+def files(experiment: Experiment, change: str, logs: Mapping[str, str], frozen: Files) -> Files:
     e, verdict = experiment, experiment.verdict
     own = {
         "experiment.json": json.dumps(e.to_dict(), indent=1) + "\n",
@@ -37,6 +38,8 @@ def files(experiment: Experiment, change: str, logs: Mapping[str, str]) -> Files
         "profile.txt": f"{_NOT_RUN}\n",
         **logs,
     }
+    if verdict is not None and verdict.status == "fail" and verdict.repeat:
+        own["bench.log"] += "Run that in the workspace's folder.\n"
     if verdict is not None:
         own["verdict.json"] = json.dumps(verdict.to_dict(), indent=1) + "\n"
     texts = {layout.experiment(e.number, name): content for name, content in own.items()}
@@ -44,7 +47,15 @@ def files(experiment: Experiment, change: str, logs: Mapping[str, str]) -> Files
     if e.note.lesson:
         texts[layout.LESSONS] = f"{lesson(e)}\n"
     encoded = {path: text.clean(content).encode() for path, content in texts.items()}
-    return {layout.experiment(e.number): e.source} | encoded
+    code = e.candidate | (frozen if verdict is not None and _imports(e.candidate, frozen) else {})
+    return {layout.snapshot(e.number, path): content for path, content in code.items()} | encoded
+
+
+def _imports(candidate: Files, frozen: Files) -> bool:
+    """Whether a candidate needs the problem's modules beside it, to be run from its record."""
+    names = {re.escape(path.partition("/")[0].removesuffix(".py")) for path in frozen}
+    statement = rf"\b(from|import) +({'|'.join(names)})\b"
+    return any(re.search(statement, text.clean(content)) for content in candidate.values())
 
 
 def cells(e: Experiment) -> tuple[str, ...]:
@@ -68,9 +79,40 @@ def lesson(e: Experiment) -> str:
     return f"- Experiment {e.number}, {outcome(e)}: {text.plain(e.note.lesson)}"
 
 
+def table(experiments: Sequence[Experiment]) -> list[tuple[str, ...]]:
+    """The summary's columns and those of replays and models, without any that is empty."""
+    rows: list[tuple[str, ...]] = [(*COLUMNS[:-1], "Recorded ms", "Tokens", COLUMNS[-1])]
+    for e in experiments:
+        *figures, idea = cells(e)
+        recorded, used = f"{e.recorded.ms:.4g}" if e.recorded else "-", tokens([e])
+        rows.append((*figures, recorded, f"{used:,}" if used else "-", idea))
+    *columns, ideas = zip(*rows, strict=True)
+    return list(zip(*(c for c in columns if set(c[1:]) != {"-"}), ideas, strict=True))
+
+
 def text_table(experiments: Sequence[Experiment]) -> str:
-    rows = [COLUMNS, *((*cells(e)[:-1], text.line(e.note.idea, 60)) for e in experiments)]
-    return tables.text(rows)
+    rows = [(*row[:-1], text.line(row[-1], 60)) for row in table(experiments)]
+    return tables.text(rows) if experiments else ""
+
+
+def tokens(experiments: Sequence[Experiment]) -> int:
+    usage = (usage for e in experiments for usage in e.usage)
+    return sum((u.input_tokens or 0) + (u.output_tokens or 0) for u in usage)
+
+
+def spent(experiments: Sequence[Experiment]) -> str:
+    """A line for each model that was asked."""
+    usage = [usage for e in experiments for usage in e.usage]
+    lines = []
+    for model in dict.fromkeys(u.model for u in usage):
+        own = [u for u in usage if u.model == model]
+        counts = (sum(u.input_tokens or 0 for u in own), sum(u.output_tokens or 0 for u in own))
+        parts = ["{:,} tokens in and {:,} out".format(*counts) if any(counts) else "tokens unknown"]
+        parts.append(f"{sum(u.seconds for u in own):.1f} s")
+        prices = [u.usd for u in own if u.usd is not None]
+        parts.append(f"about ${sum(prices):.4f}" if prices else "cost unknown")
+        lines.append(f"{model}: {', '.join(parts)}.")
+    return "\n".join(lines)
 
 
 def facts(e: Experiment) -> list[tuple[str, str]]:
@@ -85,6 +127,11 @@ def facts(e: Experiment) -> list[tuple[str, str]]:
             rows.append((label, f"{side.ms:.4g} ms ({low:.4g} to {high:.4g}), {side.speedup:.2f}x"))
         if not verdict.sides:
             rows.append(("Timing", "Nothing was timed."))
+        smaller = (f"{name}={verdict.overrides.get(name)}" for name in verdict.shrunk)
+        rows.append(("Shrunk for the CPU", ", ".join(smaller)))
+    if then := e.recorded:
+        rows.append(("Recorded", f"{then.ms:.4g} ms, {then.speedup:.2f}x, on {then.device}"))
+    rows += [("Files", ", ".join(e.candidate) if e.siblings else ""), ("Model", spent([e]))]
     rows += [("Idea", e.note.idea), ("Prediction", e.note.prediction), ("Lesson", e.note.lesson)]
     if e.review:
         rows.append(("Review", e.review.decision))

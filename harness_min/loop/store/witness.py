@@ -1,0 +1,46 @@
+"""Know when a command ended, even if it was killed. What changed after that is the user's doing.
+
+The witness is a shell that waits on a pipe from the command. However the command ends, the pipe
+closes, and the shell writes to a file, whose time is the answer. It holds a lock on that file until
+then. If the whole machine dies, the time is that of the command's start.
+"""
+
+import contextlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+if sys.platform != "win32":
+    import fcntl
+
+
+@contextlib.contextmanager
+def watching(stamp: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    with stamp.open("wb") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        shell = subprocess.Popen(
+            ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; echo"],
+            stdin=subprocess.PIPE,
+            stdout=stream,
+            start_new_session=True,
+        )
+    try:
+        yield
+    finally:
+        shell.communicate(b"\n")
+
+
+def ended(stamp: Path, wait: bool) -> int | None:
+    """When the last command ended, in nanoseconds; 0 if nothing says. None: it is still running."""
+    if sys.platform == "win32" or not stamp.exists():
+        return 0
+    with stamp.open("rb") as stream:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_SH | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return None
+        return stamp.stat().st_mtime_ns
