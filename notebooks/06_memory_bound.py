@@ -390,7 +390,9 @@ Path("lockstep_unrolled.py").write_text(text.replace("  for (", "#pragma unroll\
 
 def judge_on_gpu() -> dict[str, str]:
     files = ("lockstep.py", "lockstep_unrolled.py")
-    return {file: harness_min.check("reduce", file, seed=0).status for file in files}
+    # Given a class in place of a file, the judge goes by the GPU's results alone.
+    models = {file: runpy.run_path(file)["ModelNew"] for file in files}
+    return {file: harness_min.check("reduce", models[file], seed=0).status for file in files}
 
 
 for file, status in lab.measure("on_gpu", judge_on_gpu).items():
@@ -400,9 +402,9 @@ assert verdict.reason == "race"
 verdict
 
 # %% [markdown] tags=["en"]
-# On the {{ gpu }}, the loop's verdict is **{{ on_gpu["lockstep.py"] }}** and the unrolled loop's is **{{ on_gpu["lockstep_unrolled.py"] }}**. Both have the race that the CPU runner names. Lanes usually move together, but CUDA does not promise it, and the compiler reasons about one thread at a time. To it, `partial[t + 8]` has nothing to do with `partial[t]`, so once the steps are written out it may load the one before storing the other. Only a barrier tells it that other threads are watching.[^syncwarp]
+# On the {{ gpu }}, going by its results alone, the loop's verdict is **{{ on_gpu["lockstep.py"] }}** and the unrolled loop's is **{{ on_gpu["lockstep_unrolled.py"] }}**. Both have the race that the CPU runner names. Lanes usually move together, but CUDA does not promise it, and the compiler reasons about one thread at a time. To it, `partial[t + 8]` has nothing to do with `partial[t]`, so once the steps are written out it may load the one before storing the other. Only a barrier tells it that other threads are watching.[^syncwarp]
 #
-# This matters doubly with an agent. It keeps any change that passes and is faster, and removing a barrier can be both. No number of trials need object, until a new compiler or an innocent edit changes the order. So check a CUDA kernel once with `--device cpu` as well, or under NVIDIA's `compute-sanitizer`. The runner also names accesses out of bounds, misaligned vectors, reads of shared memory that nothing wrote, and barriers that only some threads reach.
+# This matters doubly with an agent. It keeps any change that passes and is faster, and removing a barrier can be both. No number of trials need object, until a new compiler or an innocent edit changes the order. So when the judge checks a file on a GPU, it also runs it on the CPU runner. For a kernel that the runner cannot run, use NVIDIA's `compute-sanitizer`. The runner also names accesses out of bounds, misaligned vectors, reads of shared memory that nothing wrote, and barriers that only some threads reach.
 #
 # [^syncwarp]: `__syncwarp()` is the barrier for a single warp. It is very cheap, and would make those five steps right.
 #
@@ -413,9 +415,9 @@ verdict
 # Five shuffles are the tree in the figure, for 32 values. Each warp sums itself, the 32 results meet in shared memory, and the first warp sums those: one barrier in place of ten.
 
 # %% [markdown] tags=["zh"]
-# 在 {{ gpu }} 上，保留循环的版本判定为 **{{ on_gpu["lockstep.py"] }}**，展开的版本判定为 **{{ on_gpu["lockstep_unrolled.py"] }}**。其实两者都带着 CPU 运行器指出的那个竞态。各个 lane 通常确实齐步走，但 CUDA 并不保证这一点，而且编译器只从单个线程的角度推理：在它看来，`partial[t + 8]` 和 `partial[t]` 毫不相干，循环一展开，它就可以先读前者、再写后者。只有屏障能告诉它，还有别的线程在看着这些数据。[^syncwarp]
+# 在 {{ gpu }} 上，如果只看运行结果，保留循环的版本判定为 **{{ on_gpu["lockstep.py"] }}**，展开的版本判定为 **{{ on_gpu["lockstep_unrolled.py"] }}**。其实两者都带着 CPU 运行器指出的那个竞态。各个 lane 通常确实齐步走，但 CUDA 并不保证这一点，而且编译器只从单个线程的角度推理：在它看来，`partial[t + 8]` 和 `partial[t]` 毫不相干，循环一展开，它就可以先读前者、再写后者。只有屏障能告诉它，还有别的线程在看着这些数据。[^syncwarp]
 #
-# 有智能体参与时，这件事加倍重要。凡是能通过评测、又更快的改动，它都会保留，而删掉一道屏障可能恰好两样都占。做再多次试验也可能发现不了，直到某次编译器升级或一处无关的修改改变了指令顺序。所以 CUDA kernel 还应该用 `--device cpu` 再检查一遍，或者放到 NVIDIA 的 `compute-sanitizer` 下运行。除了竞态，CPU 运行器还能指出越界访问、未对齐的向量访存、读取从未写过的共享内存，以及只有部分线程到达的屏障。
+# 有智能体参与时，这件事加倍重要。凡是能通过评测、又更快的改动，它都会保留，而删掉一道屏障可能恰好两样都占。做再多次试验也可能发现不了，直到某次编译器升级或一处无关的修改改变了指令顺序。所以评测器在 GPU 上检查一个文件时，还会把它放到 CPU 运行器上再跑一遍。CPU 运行器跑不了的 kernel，请用 NVIDIA 的 `compute-sanitizer` 检查。除了竞态，CPU 运行器还能指出越界访问、未对齐的向量访存、读取从未写过的共享内存，以及只有部分线程到达的屏障。
 #
 # [^syncwarp]: `__syncwarp()` 是只作用于一个线程束的屏障，开销很小。用上它，最后五步就是正确的。
 #

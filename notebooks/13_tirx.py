@@ -348,7 +348,7 @@ print(f"Wrong in {raced['wrong']} of {raced['launches']:,} launches")
 print(f"{raced['racy_ms']:.4f} ms with the race, {raced['sound_ms']:.4f} ms without")
 
 # %% [markdown] tags=["en"]
-# The judge's verdict on the GPU is **{{ raced.verdict }}**, and {{ raced.wrong }} of {{ raced.launches | f(",") }} launches went wrong. On a GPU, our judge sees a race only if it strikes, so a search would have had no reason to repair this one. Nor did the missing barrier buy anything: it takes {{ raced.racy_ms | f(".3f") }} ms, and the repaired kernel {{ raced.sound_ms | f(".3f") }} ms.
+# The judge's verdict on the GPU is **{{ raced.verdict }}**, and {{ raced.wrong }} of {{ raced.launches | f(",") }} launches went wrong. We gave the judge a class, so it had only the GPU's results to go by; a file it would also have run on the CPU runner. Results show a race only if it strikes, so a search that trusted them would have had no reason to repair this one. Nor did the missing barrier buy anything: it takes {{ raced.racy_ms | f(".3f") }} ms, and the repaired kernel {{ raced.sound_ms | f(".3f") }} ms.
 #
 # How much do clean runs prove? If each launch fails with probability $p$, then $n$ launches all pass with probability $(1 - p)^n \approx e^{-np}$. That falls to 5% when $np = 3$. So $n$ clean launches show only that $p$ is probably under $3/n$. After 2,000, that still allows 1,500 failures in a million launches. And it holds only for this GPU, this compiler and these neighbours.
 #
@@ -361,7 +361,7 @@ print(f"{raced['racy_ms']:.4f} ms with the race, {raced['sound_ms']:.4f} ms with
 # [^gemm]: [The report on that task](https://github.com/mlc-ai/TIRx-harness/blob/07217b8d725e6d62ada7c8056eb1be23db383269/evolution/validation/fp16_gemm_floor_issue22.md), measured on a B200. It accompanies a proposed change; we could not confirm that this was merged.
 
 # %% [markdown] tags=["zh"]
-# 评测器在 GPU 上的判定是 **{{ raced.verdict }}**，{{ raced.launches | f(",") }} 次启动里出错 {{ raced.wrong }} 次。在 GPU 上，竞态不发作，我们的评测器就看不见，搜索也就没有任何理由去修它。而少掉的那道屏障什么也没换来：它耗时 {{ raced.racy_ms | f(".3f") }} ms，修好之后是 {{ raced.sound_ms | f(".3f") }} ms。
+# 评测器在 GPU 上的判定是 **{{ raced.verdict }}**，{{ raced.launches | f(",") }} 次启动里出错 {{ raced.wrong }} 次。我们交给评测器的是一个类，所以它只能依据 GPU 上的结果；换成文件，它还会放到 CPU 运行器上跑一遍。竞态不发作，从结果里就看不出来，只相信结果的搜索也就没有任何理由去修它。而少掉的那道屏障什么也没换来：它耗时 {{ raced.racy_ms | f(".3f") }} ms，修好之后是 {{ raced.sound_ms | f(".3f") }} ms。
 #
 # 连续不出错能证明多少？设每次启动出错的概率是 $p$，则 $n$ 次全对的概率是 $(1 - p)^n \approx e^{-np}$，在 $np = 3$ 时降到 5%。所以 $n$ 次不出错，只能说明 $p$ 多半小于 $3/n$。跑过 2,000 次，仍然不能排除每一百万次错 1,500 次。何况这个结论只对这块 GPU、这个编译器和当时的负载成立。
 #

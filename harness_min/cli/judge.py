@@ -151,6 +151,8 @@ def _judge(
 
 
 def warm_up(device: str) -> None:
-    """Start the workers' server now, on a guess, so that its import of torch overlaps with ours."""
+    """Start the workers' servers now, on a guess, so that they import torch while we do."""
     has_driver = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")))
-    pool.warm(gpu=has_driver and "cpu" not in (device, os.environ.get("HARNESS_MIN_DEVICE")))
+    if has_driver and "cpu" not in (device, os.environ.get("HARNESS_MIN_DEVICE")):
+        pool.warm(gpu=True)
+    pool.warm(gpu=False)  # with a GPU too, for the checks that only the CPU can make

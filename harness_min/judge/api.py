@@ -12,7 +12,7 @@ import torch
 
 from harness_min.backends import devices, internals
 from harness_min.backends.errors import SetupError
-from harness_min.judge import capacity, cases, files, timing, trial
+from harness_min.judge import capacity, cases, cpu_checks, files, timing, trial
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.evidence import Evidence
 from harness_min.judge.next_door import NextDoor
@@ -137,7 +137,10 @@ def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
         sources.append(("reference (eager)", "reference", problem.script))
         sources += [("torch.compile", "compiled", problem.script)] * request.torch_compile
 
-    with Sides.start(sources, request, problem, device, evidence, progress) as sides:
+    with (
+        Sides.start(sources, request, problem, device, evidence, progress) as sides,
+        cpu_checks.beside(device, request, problem, sources[0][2], evidence) as finish_cpu_checks,
+    ):
         key = AnswerKey(problem, device, request.seed, evidence.warn)
         provenance = Provenance(request.allow_library, evidence)
         plan = cases.plan(problem, request.seed)
@@ -153,6 +156,7 @@ def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
         for case in plan[cases.BASIC :]:
             run(case)
         NextDoor(request, sources[0][2], key, sides, evidence, run).run()
+        finish_cpu_checks()
 
         if timed:
             evidence.sides = timing.Benchmark(request, key, sides).run()

@@ -132,14 +132,14 @@ def _halve(
     call: bool,
 ) -> tuple[dict[Size, int], Outline]:
     failed: list[dict[Size, int]] = []
-    while _cost(current) > elements:
+    while cost(current) > elements:
         for step in _steps(sizes, free, values):
             if step in failed:
                 continue
             found = sizes.outline(values | step, call)
             if not found or not _same_kind(found, current):
                 failed.append(step)
-            elif _cost(found) < (1 - _LEAST_GAIN) * _cost(current):
+            elif cost(found) < (1 - _LEAST_GAIN) * cost(current):
                 values, current = values | step, found
                 break
         else:
@@ -184,5 +184,6 @@ def _same_kind(smaller: Outline, larger: Outline) -> bool:
     return kind(smaller) == kind(larger)
 
 
-def _cost(found: Outline) -> int:
+def cost(found: Outline) -> int:
+    """Estimate an emulator's work, in elements moved."""
     return found.elements + found.multiplications // _MULTIPLICATIONS_PER_ELEMENT

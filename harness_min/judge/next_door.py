@@ -34,7 +34,7 @@ _LAYOUT_HINT = (
     "a stride or an offset is assumed. Mind that empty_like copies a transposed input's strides, "
     "and that writing to x.contiguous() may write to a copy."
 )
-_SIZE_ADVICE = (
+SIZE_ADVICE = (
     "The problem does not declare this size, but a caller would get no error there. Handle it, or "
     "refuse it with an assert in forward(). If the size never changes, put fixed_shape = True in "
     "the problem, or pass --as-declared."
@@ -138,7 +138,7 @@ class NextDoor:
             if REASONS[refusal.reason][0] != "fail" or refusal.reason in _NOT_ABOUT_THE_CASE:
                 raise
             reason = "wrong_in_other_layout" if layout else "wrong_at_other_size"
-            message = f"{refusal}\n{_LAYOUT_ADVICE if layout else _SIZE_ADVICE}"
+            message = f"{refusal}\n{_LAYOUT_ADVICE if layout else SIZE_ADVICE}"
             raise Refusal(reason, message, refusal.mismatch, refusal.culprit) from None
 
     def _attempt(self, case: Case, name: str, also_loud: tuple[str, ...] = ()) -> Outcome:
