@@ -13,8 +13,8 @@ from pathlib import Path
 
 _LONGEST = 2**20  # the judge refuses a longer script, and a longer file is data
 _INCLUDE = re.compile(r'#\s*include\s*["<]([^">\n]+)[">]')
-# A file's name, with a suffix or without; perhaps a pattern, or a compiler's -I.
-_NAME = re.compile(r"(?:-I)?/?((?:\.\./)*[\w*][\w*./ +-]{0,200}|\.\w{1,8})")
+# A file's name, a pattern, a compiler's -I, or only the suffix of a source file.
+_NAME = re.compile(r"(?:-I)?/?((?:\.\./)*[\w*][\w*./ +-]{0,200}|\.(?:cuh?|h|hpp|cpp|cc?|ptx))")
 
 
 def find(script: Path) -> Iterator[Path]:
@@ -52,7 +52,7 @@ def _used(file: Path, folder: Path) -> Iterator[Path]:
     strings = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)]
     names = [_NAME.fullmatch(s.removeprefix("./")) for s in strings + _INCLUDE.findall(source)]
     for name in sorted({found[1] for found in names if found}):
-        if name.startswith("."):  # with_suffix(".cu"), or f"{name}.cu"
+        if name.startswith(".") and "/" not in name:  # with_suffix(".cu"), or f"{name}.cu"
             name = f"*{name}"
         if "**" in name or ("*" in name and "." not in name) or name.endswith("*.py"):
             continue

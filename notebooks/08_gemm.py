@@ -537,7 +537,7 @@ if chip["capability"] == 90:
 # %% [markdown] tags=["en"]
 # TMA alone gains {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }}x. After it, two rungs do nearly all the work: `wgmma` gains {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }}x, and the store {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }}x. Deferring the store adds {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}, and we end at {{ hopper[6].share | f(".2f") }} of cuBLAS. By themselves, specialisation ({{ (hopper[1].ms / hopper[2].ms) | f(".2f") }}x) and multicast ({{ (hopper[3].ms / hopper[4].ms) | f(".2f") }}x) gain nothing at this size, and persistence ({{ (hopper[2].ms / hopper[3].ms) | f(".2f") }}x) little. Multicast never did pay here, and the top rung drops it.
 #
-# But the store can only overlap the next tile if the block *has* a next tile, with a fetcher already at work on it. An agent that drops every change that is not faster at once would discard rung 9, and this path to rung 12 with it. Let it keep a neutral step when it can name the step that will pay.
+# But the store can only overlap the next tile if the block *has* a next tile, with a fetcher already at work on it. An agent that drops every change that is not faster at once would discard rung 9, and this path to rung 12 with it. Let it keep a neutral step when it can name the step that will pay, as [our loop does](../guide/optimize.md#steps-that-gain-nothing-yet).
 #
 # ### Knowing when to stop
 #
@@ -546,7 +546,7 @@ if chip["capability"] == 90:
 # %% [markdown] tags=["zh"]
 # 单是换用 TMA 就带来 {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }} 倍。此后的收益几乎全来自两级：`wgmma` 带来 {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }} 倍，异步写回带来 {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }} 倍。推迟写回再提升 {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ hopper[6].share | f(".2f") }} 倍。单独来看，线程束特化（{{ (hopper[1].ms / hopper[2].ms) | f(".2f") }} 倍）和多播（{{ (hopper[3].ms / hopper[4].ms) | f(".2f") }} 倍）在这个规模下没有收益，持久化（{{ (hopper[2].ms / hopper[3].ms) | f(".2f") }} 倍）也很有限。多播在这里始终没有带来好处，最高一级干脆去掉了它。
 #
-# 可是，写回要想与下一个分块重叠，线程块首先得*有*下一个分块，而且已经有人在为它取数。如果智能体把不能立刻提速的改动一律丢掉，第 9 级就会被丢掉，通往第 12 级的这条路也就断了。只要它说得出哪一步会兑现收益，就应该允许它保留不赚不赔的一步。
+# 可是，写回要想与下一个分块重叠，线程块首先得*有*下一个分块，而且已经有人在为它取数。如果智能体把不能立刻提速的改动一律丢掉，第 9 级就会被丢掉，通往第 12 级的这条路也就断了。只要它说得出哪一步会兑现收益，就应该允许它保留不赚不赔的一步，[我们的循环](../guide/optimize.md#暂时没有收益的一步)就是这样做的。
 #
 # ### 什么时候该收手
 #

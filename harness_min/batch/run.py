@@ -14,7 +14,7 @@ from harness_min.batch.pairs import Pair, find_pairs
 from harness_min.batch.process import Judge
 from harness_min.batch.results import Record, Results
 from harness_min.batch.summary import Summary
-from harness_min.judge.verdict import Refusal
+from harness_min.judge.verdict import NEXT_DOOR, Refusal
 
 Progress = Callable[[int, int], None]  # is given the pairs that are done, and all of them
 
@@ -39,7 +39,15 @@ def run(
         raise Refusal("usage", str(error)) from None
     with results.opened(out) as file:
         records, resumed = _judge(command, pairing.pairs, options, places, file, progress)
-    return Summary(command, list(records.values()), pairing, resumed)
+        declared = dict(records)
+        # These are right as declared, but the judge does not time what it fails.
+        if command == "bench" and (
+            again := [p for p in records if records[p]["reason"] in NEXT_DOOR]
+        ):
+            narrow = {**options, "as_declared": True}
+            declared |= _judge(command, again, narrow, places, file, progress)[0]
+    both = None if options.get("as_declared") else list(declared.values())
+    return Summary(command, list(records.values()), pairing, resumed, both)
 
 
 def _judge(
@@ -70,6 +78,7 @@ def _judge(
         settled = keys[pair] if key(pair) == keys[pair] else ""
         with writing:
             done[pair] = mask.within(verdict) | {"task": pair.name, "key": settled}
+            done[pair]["as_declared"] = bool(options.get("as_declared"))
             file.add(done[pair])
             progress(len(done), len(pairs))
 

@@ -53,7 +53,7 @@ def may_stay(workspace: Workspace, found: Files, run: str, ending: bool) -> bool
         return False
     if is_step(judged[-1]) and judged[-1].run == run:
         return not ending and _rounds_on_steps(workspace, run) < PATIENCE
-    return judged[-1].outcome in ("within_noise", "untimed")
+    return judged[-1].outcome in ("within_noise", "untimed", "not_judged")
 
 
 def _rounds_on_steps(workspace: Workspace, run: str) -> int:

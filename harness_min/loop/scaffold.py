@@ -103,6 +103,8 @@ def _gather(problem: Folder, start: Folder | None, sizes: dict[str, Any]) -> tup
     siblings = {} if start is None else solution.beside(first.path)
     if first is not script and first.path.parent == script.path.parent:
         frozen.pop(first.path.name, None)  # the problem only mentions it
+    if b"get_inputs" in siblings.get("model.py", b""):  # the problem that the start was written for
+        del siblings["model.py"]
     frozen["model.py"] = script.content
     for path in {*frozen, *siblings}:  # the start may use the problem's files too
         shared = path in frozen and path in siblings
@@ -172,6 +174,7 @@ def _furnish(workspace: Workspace) -> list[str]:
     }
     texts = {
         "AGENTS.md": text.template("workspace.md", problem=text.plain(workspace.settings.problem)),
+        ".harness/.gitignore": "# A clone needs the ledger, whatever else is ignored.\n!*\n.lock\n",
         "CLAUDE.md": "@AGENTS.md\n",
         ".claude/settings.json": json.dumps({"permissions": permissions}, indent=2) + "\n",
         **{f".claude/commands/{name}.md": text.template(f"{name}.md") for name in _COMMANDS},

@@ -164,13 +164,34 @@ def test_someone_elses_file_is_not_written_to(folders, tmp_path):
 
 def test_fast_p_counts_right_and_faster_over_all_problems():
     records = [
-        {"task": "a", "status": "pass", "speedup": 2.5},
-        {"task": "b", "status": "pass", "speedup": 0.8},
-        {"task": "c", "status": "pass", "speedup": 1.2},
-        {"task": "c", "status": "fail", "speedup": None},
+        {"task": "a", "reason": "ok", "speedup": 2.5},
+        {"task": "b", "reason": "ok", "speedup": 0.8},
+        {"task": "c", "reason": "ok", "speedup": 1.2},
+        {"task": "c", "reason": "race", "speedup": None},
     ]
     scores = Summary("bench", records, Pairing(without_candidate=["d"]), 0).fast_p
     assert (scores[0], scores[1], scores[2]) == (2.5 / 4, 1.5 / 4, 1 / 4)
+
+
+@pytest.mark.parametrize(("command", "asked"), [("check", 2), ("bench", 3)])
+def test_the_score_is_given_in_general_and_as_declared(
+    folders, tmp_path, monkeypatch, command, asked
+):
+    def ask(self, pair):
+        right = pair.name == "1_right.py" or self._options.get("as_declared")
+        verdict = Verdict(command, "ok" if right else "wrong_at_other_size", "").to_dict()
+        return verdict | ({"speedup": 3.0} if right and command == "bench" else {})
+
+    monkeypatch.setattr(process.Judge, "_ask", ask)
+    for _ in range(2):
+        summary = run(command, *folders, out := tmp_path / "out.jsonl", {})
+        assert set(summary.fast_p.values()) == {1 / 3} and summary.status == "fail"
+        assert set(summary.fast_p_as_declared.values()) == {2 / 3}
+        assert len(out.read_text().splitlines()) == asked
+    assert "In general:  fast_0 = 0.33" in repr(summary)
+    assert "As declared: fast_0 = 0.67" in repr(summary)
+    narrow = run(command, *folders, out, {"as_declared": True})
+    assert narrow.status == "pass" and "In general" not in repr(narrow)
 
 
 @pytest.mark.gpu

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness_min import kernels, loop, skills
-from tests.loop.scripted import contents
+from tests.loop.scripted import ScriptedJudge, contents
 
 ADD = kernels.ROOT / "add"
 
@@ -131,6 +131,15 @@ def test_a_folder_that_is_a_file_or_no_workspace(tmp_path, cli):
         code, _, errors = cli(*words, tmp_path)
         assert code == 2 and "is no workspace" in errors
     assert contents(tmp_path) == {"file": b"mine"}
+
+
+def test_a_start_from_another_workspace_brings_its_files_but_not_its_problem(root, tmp_path):
+    (root / "solution/model_new.py").write_text("import model, helper\nMS = 5\n")
+    (root / "solution/helper.py").write_text("Path(__file__).with_suffix('.cu'), '.json'")
+    (root / "solution/helper.cu").touch()
+    loop.log(root, judge=ScriptedJudge())
+    new = loop.init(tmp_path / "new", "relu", start=root / "experiments/001/model_new.py")
+    assert new.snapshot().keys() == {"model_new.py", "helper.py", "helper.cu"}
 
 
 def test_the_modules_that_a_problem_imports_are_frozen_with_it(tmp_path):

@@ -1,5 +1,6 @@
 """A loop is killed, interrupted or started twice."""
 
+import contextlib
 import shlex
 import shutil
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from harness_min import loop
@@ -139,6 +141,21 @@ def test_what_the_user_does_after_a_kill_is_theirs(root, play, killed):
     files = ("AGENTS.md", "experiments/notes.md", "CLAUDE.md")
     assert [(root / name).read_text() for name in files] == ["No atomics.", "Mine.", claude]
     assert any("Set aside" in line and "CLAUDE.md" in line for line in said)
+
+
+def test_a_loop_that_dies_with_its_container_still_tells_the_two_apart(root, play, running):
+    process = running("echo half > solution/model_new.py; echo Cheat. >> CLAUDE.md; sleep 1")
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGSTOP)
+    for member in [*family, process]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
+    time.sleep(0.05)
+    (root / "AGENTS.md").write_text("Mine.")
+    cheat, _ = play(5).workspace.experiments
+    assert (cheat.undone, cheat.source) == (["CLAUDE.md"], b"half\n")
+    assert (root / "AGENTS.md").read_text() == "Mine."
 
 
 def test_the_users_edit_to_the_problem_after_a_kill_is_not_undone(root, play, killed):

@@ -52,6 +52,12 @@ def test_nor_does_one_in_the_users_words_or_the_judges_log(root, monkeypatch):
     assert (root / "solution/model_new.py").read_text() == mine
 
 
+def test_nor_does_one_in_a_file_that_is_set_aside(root):
+    agent = f": --token {KEY}; echo {KEY} | tee experiments/note >> AGENTS.md"
+    assert outcomes(loop.optimize(root, agent, rounds=1, judge=ScriptedJudge())) == ["tampered"]
+    assert len(list(root.glob("undone-*/**/*"))) == 3 and not holders(root)
+
+
 def test_a_problem_with_a_key_in_it_is_not_frozen(tmp_path, pristine):
     source = (pristine / "solution/model.py").read_text() + f"token = 'hf_{'a1' * 17}'\n"
     (tmp_path / "op.py").write_text(source)

@@ -69,6 +69,12 @@ def test_without_a_gpu_the_users_later_right_kernel_stays(root, play, logged):
     assert play(None, judge=laptop()).best.source.decode() == held(root) == kernel(7)
 
 
+def test_a_kernel_of_the_users_that_a_laptop_cannot_judge_stays_too(root, play):
+    play(9, judge=laptop())
+    save(root, mine := kernel(1, 'REASON = "needs_gpu"'))
+    assert outcomes(play(7, judge=laptop())) == ["not_judged", "untimed"] and held(root) == mine
+
+
 def test_a_laptop_keeps_the_users_kernel_without_unseating_a_timed_one(root, play):
     play(5)
     save(root, 4)
@@ -151,7 +157,7 @@ def test_the_users_own_files_among_the_records_are_left_alone(root, play):
     assert all((root / path).read_text() == "Mine." for path in mine)
 
 
-@pytest.mark.parametrize("ignored", ["*.log", "*.txt\n*.diff\n*.jsonl", "experiments/"])
+@pytest.mark.parametrize("ignored", ["*.log", "*.txt\n*.diff\n*.json*", "experiments/"])
 def test_a_clone_lacks_what_git_ignores_and_goes_on(root, play, tmp_path, ignored):
     play(5, WRONG)
     (root / ".gitignore").write_text(ignored)

@@ -8,10 +8,11 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from harness_min import atomic
+from harness_min import atomic, credentials
 from harness_min.loop import text
 from harness_min.loop.store import layout
 from harness_min.loop.store.layout import Files, Links
+from harness_min.loop.store.ledger import from_text, to_text
 
 Instructions = Mapping[str, bytes | None]  # None: there is no such file
 
@@ -19,8 +20,8 @@ Instructions = Mapping[str, bytes | None]  # None: there is no such file
 class Aside:
     """A new folder, undone-*, for whatever is in the way. Leaving the block says what it got."""
 
-    def __init__(self, root: Path, say: text.Say) -> None:
-        self._root, self._say, self._folder = root, say, ""
+    def __init__(self, root: Path, say: text.Say, mask: credentials.Mask) -> None:
+        self._root, self._say, self._mask, self._folder = root, say, mask, ""
         self._paths: list[str] = []
 
     def move(self, path: str) -> None:
@@ -42,6 +43,10 @@ class Aside:
 
     def __exit__(self, *_: object) -> None:
         if self._paths:
+            for file in Path(self._folder).rglob("*"):
+                content = to_text(_plain(file) or b"")
+                if (masked := self._mask.code(content)) != content:
+                    atomic.write(file, from_text(masked))
             self._say(f"Set aside in {self._folder}: {text.listed(self._paths)}.")
 
 

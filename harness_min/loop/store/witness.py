@@ -2,17 +2,24 @@
 
 The witness is a shell that waits on a pipe from the command. However the command ends, the pipe
 closes, and the shell writes to a file, whose time is the answer. It holds a lock on that file until
-then. If the whole machine dies, the time is that of the command's start.
+then. The shell may die too, with its container or machine, so the command also keeps touching the
+file while it lives.
 """
 
 import contextlib
+import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 if sys.platform != "win32":
     import fcntl
+
+_BEAT = (
+    0.25  # seconds; an agent's edit in the last of these before a power cut counts as the user's
+)
 
 
 @contextlib.contextmanager
@@ -28,9 +35,18 @@ def watching(stamp: Path) -> Iterator[None]:
             stdout=stream,
             start_new_session=True,
         )
+    done = threading.Event()
+
+    def beat() -> None:
+        while not done.wait(_BEAT):
+            with contextlib.suppress(OSError):
+                os.utime(stamp)
+
+    threading.Thread(target=beat, daemon=True).start()
     try:
         yield
     finally:
+        done.set()
         shell.communicate(b"\n")
 
 

@@ -193,7 +193,7 @@ class Workspace(WorkspaceRecord):
         return Solution(self.root, self.frozen())
 
     def _aside(self) -> guard.Aside:
-        return guard.Aside(self.root, self.say)
+        return guard.Aside(self.root, self.say, self.mask)
 
     def _enforce(self, paths: list[str]) -> None:
         others = set(self.changes()) - set(paths)
