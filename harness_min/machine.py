@@ -73,15 +73,13 @@ def doctor(device: str = "auto") -> Report:
     gpu = chosen.type == "cuda"
     report = Report(devices.name(chosen), devices.versions())
     report.findings = [
-        _cuda(chosen),
+        runs_cuda := _cuda(chosen),
         _triton(chosen),
         Finding("Timing", gpu, "CUDA events, cold L2" if gpu else _why_no_gpu()),
         Finding("NVRTC", True, "{}.{}".format(*version))
         if (version := nvrtc.version())
         else Finding("NVRTC", False, f"builds CUDA for a GPU. {nvrtc.install_advice()}"),
-        Finding("load_inline", True, "nvcc is installed")
-        if gpu and shutil.which("nvcc")
-        else Finding("load_inline", False, "needs a GPU and nvcc. The course does without it."),
+        _load_inline(gpu, runs_cuda),
     ]
     report.roofs = roofs(str(chosen)) if gpu else None
     return report
@@ -96,6 +94,16 @@ def _cuda(device: torch.device) -> Finding:
     if x.tolist() != [0, 1, 2, 3]:
         return Finding("CUDA C++", False, f"a test kernel gave {x.tolist()}, not [0, 1, 2, 3].")
     return Finding("CUDA C++", True, "on the GPU" if x.is_cuda else "on the CPU runner")
+
+
+def _load_inline(gpu: bool, runs_cuda: Finding) -> Finding:
+    """Not tried, since a first build takes far longer than all the rest."""
+    if not gpu:
+        detail = "on the CPU runner" if runs_cuda.works else "needs what CUDA C++ needs."
+        return Finding("load_inline", runs_cuda.works, detail)
+    if shutil.which("nvcc"):
+        return Finding("load_inline", True, "nvcc is installed")
+    return Finding("load_inline", False, "needs nvcc on a GPU. The course does without it.")
 
 
 def _triton(device: torch.device) -> Finding:
