@@ -30,7 +30,7 @@ torch::Tensor run(torch::Tensor x, torch::Tensor y) {
 
 class ModelNew(torch.nn.Module):
     def forward(self, x, y):
-        return extension.run(x, y)
+        return extension.run(x.contiguous(), y.contiguous())
 '''
 
 
