@@ -21,6 +21,7 @@ from harness_min.loop.store.ledger import Ledger, on_disk, to_text
 from harness_min.loop.store.record import Settings
 from harness_min.loop.store.workspace import Workspace
 
+_FOR_GIT = {".harness/.gitignore": b"# A clone needs the ledger, whatever is ignored.\n!*\n.lock\n"}
 _COMMANDS = ("optimize", "log-experiment")  # /benchmark is the skill of that name
 # The commands that the skills use.
 _ALLOWED = (
@@ -73,7 +74,9 @@ def init(
             identity = {layout.SETTINGS: settings.encode(secrets.token_hex(8))}
             root.mkdir(parents=True, exist_ok=True)
             with journal.lock(root):
-                Journal(Ledger().plus(identity | fixed | entries.headings(name))).write(root)
+                Journal(Ledger().plus(identity | _FOR_GIT | fixed | entries.headings(name))).write(
+                    root
+                )
         workspace = Workspace(root)
         with workspace.locked():
             workspace.take_stock()
@@ -174,7 +177,6 @@ def _furnish(workspace: Workspace) -> list[str]:
     }
     texts = {
         "AGENTS.md": text.template("workspace.md", problem=text.plain(workspace.settings.problem)),
-        ".harness/.gitignore": "# A clone needs the ledger, whatever else is ignored.\n!*\n.lock\n",
         "CLAUDE.md": "@AGENTS.md\n",
         ".claude/settings.json": json.dumps({"permissions": permissions}, indent=2) + "\n",
         **{f".claude/commands/{name}.md": text.template(f"{name}.md") for name in _COMMANDS},

@@ -141,6 +141,14 @@ def test_what_would_fail_again_stops_the_run_and_costs_nothing(
     assert outcomes(run(root, either, rounds=2)) == ["promoted", "promoted"]
 
 
+def test_a_stream_that_breaks_off_is_asked_for_again(root, server, monkeypatch):
+    monkeypatch.setattr(providers, "_FIRST_PAUSE", 0)
+    half = Handler.events(None, fenced(kernel(1)), False).partition("event: message_delta")[0]
+    overloaded = 'event: error\ndata: {"type": "error", "error": {"type": "overloaded_error"}}\n\n'
+    server.steps += [(200, half, {}), (200, half + overloaded, {}), fenced(kernel(5))]
+    assert run(root, loop.Model("claude-sonnet-4-5"), rounds=1).best.ms == 5
+
+
 def test_a_server_that_hangs_costs_a_round_and_is_not_asked_again(root, server):
     released = threading.Event()
     server.steps += [lambda body: released.wait(60) and refusal(500, "Late.", Retry_After="0.01")]

@@ -7,6 +7,7 @@ the server's Retry-After says. What they give up on is raised as one of three er
 import importlib
 import os
 import re
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from harness_min.loop import text
 from harness_min.loop.store.layout import WorkspaceError
 
 RETRIES = 5  # about 15 s of waiting where the server names no delay
+_FIRST_PAUSE = 0.5  # seconds, as in the libraries
 _CLAUDE_REPLY = 32_000  # Anthropic requires a limit, and every Claude from 3.7 on allows this one
 # No status code says this. These are the words of OpenAI, Anthropic, vLLM and llama.cpp.
 _TOO_LONG = re.compile(r"context.(length|size|window|limit)|prompt is too long", re.IGNORECASE)
@@ -121,7 +123,8 @@ class OpenAI(Provider):
             choice, usage = reply.choices[0], reply.usage
             return Completion(
                 choice.message.content or choice.message.refusal or "",
-                choice.finish_reason == "length",
+                choice.finish_reason
+                in ("length", "content_filter", "insufficient_system_resource"),
                 usage.prompt_tokens if usage else None,
                 usage.completion_tokens if usage else None,
             )
@@ -138,17 +141,35 @@ class Anthropic(Provider):
         return self.sdk.Anthropic(api_key=self._key, timeout=timeout, max_retries=RETRIES)
 
     def _request(self, client: Any, prompt: str) -> Completion:
-        with client.messages.stream(  # a network may drop a connection that is silent for minutes
-            model=self.model,
-            max_tokens=self.reply_tokens or _CLAUDE_REPLY,
-            messages=[{"role": "user", "content": prompt}],
-        ) as stream:
-            reply = stream.get_final_message()
+        reply = self._streamed(client, prompt)
         return Completion(
             "".join(block.text for block in reply.content if block.type == "text"),
             reply.stop_reason in ("max_tokens", "model_context_window_exceeded"),
             reply.usage.input_tokens,
             reply.usage.output_tokens,
+        )
+
+    def _streamed(self, client: Any, prompt: str) -> Any:
+        """Stream, since a network may drop a connection that is silent for minutes.
+
+        The library retries only up to a stream's start, and an overload can come after that.
+        """
+        trouble = "it ended early"
+        for tries in range(RETRIES + 1):
+            time.sleep(_FIRST_PAUSE * (2**tries - 1))
+            with client.messages.stream(
+                model=self.model,
+                max_tokens=self.reply_tokens or _CLAUDE_REPLY,
+                messages=[{"role": "user", "content": prompt}],
+            ) as stream:
+                try:
+                    if (reply := stream.get_final_message()).stop_reason:
+                        return reply
+                except Exception as error:  # the network's errors come through unwrapped
+                    trouble = text.line(str(error)) or trouble
+        raise WorkspaceError(
+            f"The reply of {client.base_url} kept breaking off: {trouble}. Run the same command "
+            "again to go on."
         )
 
 

@@ -129,6 +129,7 @@ def facts(e: Experiment) -> list[tuple[str, str]]:
             rows.append(("Timing", "Nothing was timed."))
         smaller = (f"{name}={verdict.overrides.get(name)}" for name in verdict.shrunk)
         rows.append(("Shrunk for the CPU", ", ".join(smaller)))
+        rows.append(("Declines", ", ".join(limit.case for limit in verdict.limits)))
     if then := e.recorded:
         rows.append(("Recorded", f"{then.ms:.4g} ms, {then.speedup:.2f}x, on {then.device}"))
     rows += [("Files", ", ".join(e.candidate) if e.siblings else ""), ("Model", spent([e]))]

@@ -152,8 +152,11 @@ def _bare(content: bytes) -> bytes:
 
 
 def folders(files: Files) -> set[str]:
-    parents = {str(parent) for path in files for parent in PurePosixPath(path).parents[:-1]}
-    return parents | {layout.PATTERNS}
+    """The folders of the record, at every depth."""
+    nearest = {PurePosixPath(folder) for folder in {os.path.dirname(path) for path in files}}
+    return {str(p) for folder in nearest for p in (folder, *folder.parents[:-1])} | {
+        layout.PATTERNS
+    }
 
 
 def _strays(root: Path, files: Files) -> Iterator[str]:
@@ -162,15 +165,15 @@ def _strays(root: Path, files: Files) -> Iterator[str]:
     impostors: set[str] = set()
     for folder in sorted(expected):
         place = root / folder
-        if impostors.intersection(map(str, PurePosixPath(folder).parents)):
+        if any(folder.startswith(f"{impostor}/") for impostor in impostors):
             continue
         if is_no_folder(place):
             impostors.add(folder)
             yield folder
         elif place.exists() and folder.split("/")[0] in layout.RECORDS:
-            for entry in sorted(place.iterdir()):
-                path = f"{folder}/{entry.name}"
-                litter = entry.name.startswith(".") or entry.name == "__pycache__"
-                page = path == layout.REPORT and not entry.is_dir()
+            for name in sorted(os.listdir(place)):
+                path = f"{folder}/{name}"
+                litter = name.startswith(".") or name == "__pycache__"
+                page = path == layout.REPORT and not (root / path).is_dir()
                 if not (path in files or path in expected or litter or page):
                     yield path
