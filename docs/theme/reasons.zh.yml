@@ -4,6 +4,9 @@ wrong_values: 有输出元素超出了误差上限。
 low_precision: 从误差看，用了比题目允许的精度更低的类型。
 unwritten_output: 有输出元素从未被写入。
 replayed_output: 换了新的输入，返回的却是之前某次调用的输出。
+overwritten_output: 调用方还持有的输出，被之后的调用改写了。
+wrong_state: 参考实现会改动某个输入或 buffer，而候选实现留下的结果与之不同。
+wrong_gradient: 梯度缺失，或超出了误差上限。
 wrong_when_timed: 检查时正确，计时时出错。
 wrong_at_other_size: 在题目声明的尺寸上正确，换一个尺寸就算错，而且不报错。
 wrong_in_other_layout: 在题目声明的布局上正确，换一种步长就算错，而且不报错。

@@ -62,6 +62,11 @@ def call_implementation(operator: Any, device: torch.device, args: Any, kwargs: 
     return operator.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
 
 
+def is_users_function(kind: type) -> bool:
+    """Is this autograd Function written outside torch, or generated for a custom operator?"""
+    return not kind.__module__.startswith("torch.") or kind.__module__ == "torch._library.autograd"
+
+
 # Tensors, modules and devices
 
 

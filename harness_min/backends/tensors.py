@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from harness_min.backends.internals import pytree
+from harness_min.backends.internals import pytree, storage_id
 
 CHUNK = 2**24  # elements handled at once, so that temporaries stay small beside a 6 GiB tensor
+_WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 @dataclass(frozen=True)
@@ -19,27 +20,72 @@ class View:
     offset: int
     shape: tuple[int, ...]
     stride: tuple[int, ...]
+    requires_grad: bool = False
 
     def of(self, rows: Sequence[torch.Tensor]) -> torch.Tensor:
-        row = rows[self.row]
+        return self.within(rows[self.row])
+
+    def within(self, row: torch.Tensor) -> torch.Tensor:
         return row.as_strided(self.shape, self.stride, row.storage_offset() + self.offset)
 
 
 def take_apart(values: Any) -> tuple[list[torch.Tensor], Any]:
     """Return the memory of the tensors in a nest of lists and dicts, as flat rows, and the same
-    nest with a View in each tensor's place. Copy the rows, and the layout survives."""
+    nest with a View in each tensor's place.
+
+    Copy the rows and the layout survives: strides, offsets, and which tensors share memory.
+    """
     rows: list[torch.Tensor] = []
+    numbers: dict[tuple[int, torch.dtype], int] = {}
 
     def place(x: torch.Tensor) -> View:
-        rows.append(span(x.detach()))
-        return View(len(rows) - 1, 0, tuple(x.shape), x.stride())
+        offset = int(x.storage_offset()) if x.numel() else 0
+        row = x.detach().as_strided((offset + len(span(x.detach())),), (1,), 0)
+        number = numbers.setdefault((storage_id(x), x.dtype), len(rows))
+        if number == len(rows):
+            rows.append(row)
+        rows[number] = max(rows[number], row, key=len)
+        return View(number, offset, tuple(x.shape), x.stride(), x.requires_grad)
 
     return rows, pytree.tree_map_only(torch.Tensor, place, values)
 
 
-def put_together(rows: Sequence[torch.Tensor], layout: Any) -> Any:
-    """Undo `take_apart`."""
-    return pytree.tree_map_only(View, lambda view: view.of(rows), layout)
+def put_together(
+    rows: Sequence[torch.Tensor], layout: Any, made: dict[View, torch.Tensor] | None = None
+) -> Any:
+    """Undo `take_apart`. A tensor that was given twice is one tensor again, kept in `made`."""
+    tensors = {} if made is None else made
+
+    def tensor(view: View) -> torch.Tensor:
+        if view not in tensors:
+            tensors[view] = view.of(rows).detach().requires_grad_(view.requires_grad)
+        return tensors[view]
+
+    return pytree.tree_map_only(View, tensor, layout)
+
+
+def copied(values: Any, device: torch.device | None = None) -> Any:
+    """Copy the tensors in a nest, with their layout. With `device`, only those not on it."""
+    rows, layout = take_apart(values)
+    return put_together([row.to(device) if device else row.clone() for row in rows], layout)
+
+
+def as_words(x: torch.Tensor) -> torch.Tensor:
+    """View a tensor as integers, so that NaN equals itself and -0 differs from 0."""
+    x = x.detach()
+    x = torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
+    return x.view(_WORDS[x.itemsize])
+
+
+def identical(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return a.dtype == b.dtype and torch.equal(as_words(a), as_words(b))
+
+
+def typical_size(values: Any) -> float:
+    """Return the mean magnitude of the float tensor in a nest for which that is largest."""
+    floats = [x.detach() for x in tensors_in(values) if x.is_floating_point() and x.numel()]
+    sizes = (sample(span(x)).double().abs().nan_to_num_(0, 0, 0).mean().item() for x in floats)
+    return max(sizes, default=0.0)
 
 
 def tensors_in(values: Any) -> list[torch.Tensor]:

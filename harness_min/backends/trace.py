@@ -14,11 +14,13 @@ from torch.autograd import profiler
 from harness_min.backends import driver, internals
 from harness_min.backends.stopwatch import Stopwatch
 
-_CALLS = 5
+CALLS = 5
 _MARK = "harness_min.call"
 
 
-def kernels(stopwatch: Stopwatch, call: Callable[[], object]) -> list[dict[str, Any]]:
+def kernels(
+    stopwatch: Stopwatch, call: Callable[[], object], count: int = CALLS
+) -> list[dict[str, Any]]:
     """Return a row for each kernel, in launch order. `ms` is its time within one call."""
 
     def marked() -> None:
@@ -26,7 +28,7 @@ def kernels(stopwatch: Stopwatch, call: Callable[[], object]) -> list[dict[str, 
             call()
 
     with profiler.profile(use_device="cuda", use_kineto=True) as recording:
-        for _ in range(_CALLS):
+        for _ in range(count):
             stopwatch.run(marked)
             torch.cuda.synchronize()
     with tempfile.TemporaryDirectory() as folder:

@@ -14,7 +14,7 @@ import torch
 
 from harness_min.backends import driver
 from harness_min.backends.errors import KernelError
-from harness_min.backends.tensors import carve, put_together, take_apart
+from harness_min.backends.tensors import View, carve, put_together, take_apart
 
 GUARD = 4096  # bytes before and after each tensor
 GUARD_BYTE = 0xFF  # NaN in every float type, so a stray read spoils the result
@@ -69,8 +69,8 @@ class Parcel:
     def rows(self, raw: torch.Tensor) -> list[torch.Tensor]:
         return [slot.row(raw) for slot in self.slots]
 
-    def unpack(self, raw: torch.Tensor) -> Any:
-        return put_together(self.rows(raw), self.layout)
+    def unpack(self, raw: torch.Tensor, made: dict[View, torch.Tensor] | None = None) -> Any:
+        return put_together(self.rows(raw), self.layout, made)
 
 
 class Buffer:

@@ -1,18 +1,22 @@
 """Get the answer to a case from the reference, and decide how far that can be trusted."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 
-from harness_min.backends.tensors import tensors_in
+from harness_min.backends.tensors import tensors_in, typical_size
 from harness_min.judge import values
 from harness_min.judge.cases import Case
-from harness_min.judge.compare import TOLERANCES, Expected
+from harness_min.judge.compare import LOOSEST, TOLERANCES, Expected
 from harness_min.judge.inputs import Draw, is_float, precision_for
+from harness_min.judge.invoke import Part
 from harness_min.judge.problem import Problem
-from harness_min.judge.reference import Answer, Reference
+from harness_min.judge.reference import FEW_ELEMENTS, Answer, Reference
 from harness_min.judge.verdict import Refusal
+
+_WINDOW = 1024  # elements of each result that are followed from trial to trial
 
 
 class AnswerKey:
@@ -25,54 +29,57 @@ class AnswerKey:
         self.signed: Draw | None = None  # signed values, in a form that the reference survives
         self._other: Reference | None = None
         self._seed, self._warn = seed, warn
-        self._scales: list[float] = []  # of each output, at the main shape on ordinary inputs
-        self._windows: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._scales: dict[Part, float] = {}  # at the main shape on ordinary inputs
+        self._windows: list[torch.Tensor] = []
+        self._positions: dict[tuple[Part, int], list[int]] = {}
 
-    def reference(self, case: Case) -> Reference:
-        problem = self.main.problem
-        overrides = problem.overrides | dict(case.sizes)
-        if overrides == problem.overrides:
-            return self.main
+    def reference(self, sizes: Mapping[str, Any]) -> Reference:
+        main = self.main
+        overrides = main.problem.overrides | dict(sizes)
+        if overrides == main.problem.overrides:
+            return main
         if not self._other or self._other.problem.overrides != overrides:
             self._other = None
-            resized = problem.resized(case.sizes)
-            self._other = Reference(resized, self.main.device, self._seed, self._warn)
+            problem = main.problem.resized(sizes)
+            self._other = Reference(problem, main.device, self._seed, self._warn, main.habits)
         return self._other
 
-    def answer(self, wanted: Case) -> tuple[Case, Answer] | None:
-        """Return the first form of a case on which the reference holds, with its answer."""
-        reference = self.reference(wanted)
+    def answer(self, wanted: Case) -> Answer | None:
+        """Answer the first form of a case on which the reference holds."""
+        reference = self.reference(wanted.sizes)
         for case in wanted.forms():
-            must_hold = case.declared and case.draw.kind == "given"
-            drawn = None  # frees the last form's inputs
+            must_hold = case.declared and case.draw.kind == "given" and not case.earlier
+            question = answer = None  # frees the last form's tensors
             try:
-                drawn = reference.draw(case)
-                if case.draw.kind == values.MINUS_INFINITY and not values.has_runs(drawn.inputs):
+                question = reference.draw(case)
+                inputs = question.drawn.inputs
+                if case.draw.kind == values.MINUS_INFINITY and not values.has_runs(inputs):
                     continue
-                answer = reference.answer(drawn)
+                answer = reference.answer(question)
             except Refusal:
                 if must_hold:
                     raise
                 continue  # the reference itself rejects such values
             if not self._windows:
-                self._require_repeatable(answer)
+                self._require_sound(answer)
             if must_hold and not answer.holds:
                 self._make_do(answer)
             elif not answer.holds:
-                del answer
                 continue
             if case.draw.kind in (values.FAR_MEAN, values.MINUS_INFINITY):
-                precision = precision_for(drawn.inputs, reference.problem)
-                if not values.make_allowance(case.draw.kind, answer.outputs, precision):
+                precision = precision_for(inputs, reference.problem)
+                if not values.make_allowance(
+                    case.draw.kind, [*answer.expected.values()], precision
+                ):
                     continue
             elif case.sizes:
                 self._allow_residue(answer)
             elif not case.name:
                 self._remember(case, answer)
-            return case, answer
+            return answer
         if wanted.declared:
-            kind = wanted.draw.kind
-            self._warn(f"The reference does not hold on {kind} inputs; that trial was skipped.")
+            what = wanted.name if wanted.earlier else f"{wanted.draw.kind} inputs"
+            self._warn(f"The reference does not hold on {what}; that trial was skipped.")
         return None
 
     def warn_if_weak(self) -> None:
@@ -82,44 +89,81 @@ class AnswerKey:
                 self._warn("The problem is weak: one fixed output would pass every trial.")
 
     def _remember(self, case: Case, answer: Answer) -> None:
-        self._windows.append(_window(answer.outputs[0]))
+        results = {p: x for p, x in answer.expected.items() if p.kind != "gradient"}
+        windows = [self._window(part, expected) for part, expected in results.items()]
+        self._windows.append(torch.cat(windows, dim=1))
         if case.draw.kind in ("given", "signed"):
-            self._scales = [output.scale for output in answer.outputs]
+            self._scales = {part: expected.scale for part, expected in answer.expected.items()}
         if case.draw.kind == "signed":
             self.signed = case.draw
 
-    def _require_repeatable(self, answer: Answer) -> None:
-        again = answer.reference.native(answer.drawn).outputs
-        for output, second in zip(answer.outputs, again, strict=True):
-            if tuple(second.shape) != output.shape or output.judge(second)[0] is not None:
-                raise answer.reference.problem.broken(
+    def _window(self, part: Part, expected: Expected) -> torch.Tensor:
+        """Return roughly the lowest and the highest values that would pass, at some positions."""
+        count = len(expected.truth)
+        if count and (part, count) not in self._positions:
+            # At random, since even steps can fall in with a pattern of zeros. The largest element
+            # stands for a result that is zero nearly everywhere.
+            some = torch.randint(count, (_WINDOW,), generator=torch.Generator().manual_seed(0))
+            largest = int((expected.truth.long() if expected.exact else expected.truth).argmax())
+            self._positions[part, count] = [
+                *(some.tolist() if count > _WINDOW else range(count)),
+                largest,
+            ]
+        truth = expected.truth[self._positions.get((part, count), [])].double().cpu()
+        bound = expected.tolerance * (truth.abs() + expected.scale) + expected.floor
+        return torch.stack([truth - bound, truth + bound])
+
+    def _require_sound(self, answer: Answer) -> None:
+        reference = answer.question.reference
+        again = reference.native(answer.question)
+        if reference.backward and not any(part.kind == "gradient" for part in again):
+            raise reference.problem.broken(
+                "asks for gradients, but no output depends on an input or a parameter that has one."
+            )
+        for part, expected in answer.expected.items():
+            if part not in again or not _repeats(expected, again[part]):
+                raise reference.problem.broken(
                     "gives different outputs for the same inputs, so nothing can match it. "
-                    "Does forward() draw random numbers, or keep state?"
+                    "Does forward() draw random numbers, or keep state outside the model?"
                 )
 
     def _make_do(self, answer: Answer) -> None:
         """The reference is shaky on the problem's own inputs, which cannot be skipped."""
-        if all(output.accurate for output in answer.outputs):
+        shaky = {part: each for part, each in answer.expected.items() if not each.accurate}
+        if not shaky:
             self._warn("The reference gives NaN or overflows on the problem's own inputs.")
             return
-        for output in answer.outputs:
-            if not output.accurate:
-                output.floor = 4 * output.native_error
+        for part, expected in shaky.items():
+            if not expected.allow_noise(typical_size(answer.question.drawn.inputs)):
+                raise answer.question.reference.problem.broken(
+                    f"has no answer to judge by: {part} differs from its own float64 result by up "
+                    f"to {expected.native_error:.3g}, where its values are about "
+                    f"{expected.scale:.3g}. Write it in a more stable way or in a wider dtype, or "
+                    "draw milder inputs."
+                )
         self._warn("The reference is far from its own float64 result, so the bound is loose.")
 
     def _allow_residue(self, answer: Answer) -> None:
         """At another shape an output may be all zeros, as the range of one value is. It then has
         no scale, yet a fused multiply-add leaves a rounding error where the terms cancel."""
-        for output, scale in zip(answer.outputs, self._scales, strict=False):
-            if not output.scale:
-                floats = [x for x in tensors_in(answer.drawn.inputs) if is_float(x) and x.numel()]
-                largest = max((x.double().abs().max().item() for x in floats), default=math.inf)
-                least, _ = TOLERANCES["fp64" if output.precision == "fp64" else "fp32"]
-                output.floor = max(output.floor, least * min(scale, largest))
+        drawn = answer.question.drawn
+        for part, expected in answer.expected.items():
+            if not expected.scale and not expected.exact and part in self._scales:
+                tensors = tensors_in([drawn.inputs, drawn.upstream])
+                floats = [x.detach().double() for x in tensors if is_float(x) and x.numel()]
+                largest = max(
+                    (x.abs().nan_to_num(0).max().item() for x in floats), default=math.inf
+                )
+                least, _ = TOLERANCES["fp64" if expected.precision == "fp64" else "fp32"]
+                expected.floor = max(expected.floor, least * min(self._scales[part], largest))
 
 
-def _window(output: Expected) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return roughly the lowest and highest values that would pass, at some positions."""
-    truth = output.truth[:: len(output.truth) // 1024 | 1].double().cpu()
-    bound = output.tolerance * (truth.abs() + output.scale) + output.floor
-    return truth - bound, truth + bound
+def _repeats(expected: Expected, second: torch.Tensor) -> bool:
+    if tuple(second.shape) != expected.shape or expected.judge(second)[0] is not None:
+        return False
+    if expected.exact or not 0 < second.numel() < FEW_ELEMENTS:
+        return True
+    # So small a result gets its scale from more runs, which chance or state would inflate.
+    first = expected.native.double().nan_to_num(0, 0, 0)
+    moved = second.double().reshape(-1).nan_to_num(0, 0, 0) - first
+    return bool(moved.abs().sum() <= LOOSEST * first.abs().sum())

@@ -13,6 +13,10 @@ from harness_min.judge.values import TELLING_EDGES
 BASIC = len(KINDS)  # a plan opens with one case for each kind of values, at the main shape
 
 _SHAPE_HINT = "it is right only at the main shape. Check tails, strides and fixed sizes."
+_STATE_HINT = (
+    "a new model's first call is right. Check what each call leaves for the next: a position that "
+    "must advance or wrap around, a cache that must be written."
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class Case:
     arrange: Callable[[list[Any]], list[Any]] | None = None  # edits the inputs once drawn
     hint: str = ""  # the likely cause, if this case is the first to fail
     watched: bool = True  # False: the call is made exactly as a timed one
+    earlier: int = 0  # calls before this one, for a model that keeps state
+    backward: bool = False  # go backward too, even if the problem does not ask for that
+    upstream: str = ""  # a layout for the upstream gradient, if not the contiguous one
 
     @property
     def title(self) -> str:
@@ -37,8 +44,8 @@ class Case:
         return [replace(self, draw=draw) for draw in draws]
 
 
-def plan(problem: Problem, seed: int) -> list[Case]:
-    """List every case, in the order in which they are tried."""
+def plan(problem: Problem, seed: int, calls: int = 1) -> list[Case]:
+    """List the declared cases in order. A model with state survives so many `calls` in a row."""
     # Each draw but the first takes the random integers to other edges of their ranges. A short
     # tensor, such as a small batch's lengths, needs more draws to reach the most telling ones.
     found = outline(problem)
@@ -50,8 +57,17 @@ def plan(problem: Problem, seed: int) -> list[Case]:
     ]
     for turn in range(BASIC - 1, math.ceil(TELLING_EDGES / room) if room else 0):
         cases.append(Case("again", Draw("signed", derive(seed, "edges", turn), turn=turn)))
+    for earlier in sorted({1, 2, calls - 1} & set(range(1, calls))):
+        draw = Draw("given", derive(seed, "later", earlier))
+        cases.append(Case(f"call {earlier + 1} in a row", draw, hint=_STATE_HINT, earlier=earlier))
     for number, sizes in enumerate(problem.extra_shapes, 1):
         draw = Draw("signed", derive(seed, "extra", number))
         cases.append(Case("extra shape", draw, sizes, hint=_SHAPE_HINT))
     cases.append(Case("as if timed", Draw("given", derive(seed, "unwatched")), watched=False))
     return cases
+
+
+def timed_shape(sizes: Mapping[str, Any], seed: int, declared: bool = True) -> Case:
+    """The case that checks one of `timed_shapes`, before it is timed."""
+    draw = Draw("signed", derive(seed, "timed shape", sorted(sizes.items())))
+    return Case("timed shape", draw, sizes, declared, hint=_SHAPE_HINT)

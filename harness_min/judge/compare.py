@@ -27,6 +27,9 @@ TOLERANCES = {
     "fp8": (2**-3, 1),
 }
 LOOSEST = 0.25  # beyond this, zeros would begin to pass
+# Of the elements. In 16 bits, a router or a quantiser takes the other side of a threshold in a few
+# per cent of them. A kernel may match either run there.
+_MOST_APART = 1 / 8
 _SHORTEST_ROW = 8
 _NAMES = {
     torch.float64: "fp64",
@@ -73,6 +76,7 @@ class Expected:
         self.tolerance = self.scale = self.floor = self.native_error = 0.0
         self.finite = self.accurate = True
         self.only_where_finite = False  # if so, anything may stand where the truth is infinite
+        self.ceiling: torch.Tensor | None = None  # on each element's size: see ranges.py
         if not self.exact and native.numel():
             self._calibrate(least_scale, narrow_inputs)
 
@@ -113,6 +117,28 @@ class Expected:
         self.finite = not nans and not overflows
         self.accurate = jumps <= self.truth.numel() / 100
 
+    def allow_noise(self, unit: float) -> bool:
+        """Make room for a reference that is far from its float64 run, but not without limit.
+
+        The room is a part of the result's own scale. Where the terms cancel to noise there is no
+        scale, and it is a rounding error of `unit`, the size of the inputs. Return whether the two
+        runs then agree well enough for either to be an answer.
+        """
+        rounding = TOLERANCES[self.precision][0] * unit
+        if self.scale <= self.native_error <= rounding:
+            self.floor = max(self.floor, rounding)
+        elif 4 * self.native_error <= LOOSEST * self.scale:
+            self.floor = max(self.floor, 4 * self.native_error)
+        apart = sum(
+            int(
+                (
+                    (piece.native - piece.truth).abs() > piece.size * self.tolerance + self.floor
+                ).sum()
+            )
+            for piece in self._pieces()
+        )
+        return apart <= _MOST_APART * len(self.truth)
+
     def _pieces(self) -> Iterator[Piece]:
         # A row with large values may err by more than the output's average, as the first rows of
         # causal attention do.
@@ -125,6 +151,8 @@ class Expected:
             truth = self.truth[where].view(-1, width)
             size = _magnitude(truth)
             size += size.mean(1, keepdim=True).clamp_(min=self.scale) if by_row else self.scale
+            if self.ceiling is not None:
+                size = size.minimum(self.ceiling[where].view(-1, width))
             yield Piece(where, truth, self.native[where].view(-1, width).to(self._work), size)
 
     def judge(self, actual: torch.Tensor) -> tuple[torch.Tensor | None, float]:

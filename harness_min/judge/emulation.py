@@ -126,14 +126,14 @@ def _try(factory: Any, problem: Problem, case: Case, seed: int) -> Refusal | Non
     """Call the candidate once, and return what stopped it, if anything did."""
     try:
         reference = Reference(problem.resized(case.sizes), _CPU, seed, warn=lambda _: None)
-        drawn = reference.draw(case)
-        reference.native(drawn)  # or the case is none that a caller could pass
+        question = reference.draw(case)
+        reference.native(question)  # or the case is none that a caller could pass
         model = construct(factory, reference.init_inputs, reference.seed, _CPU)
         if isinstance(model, torch.nn.Module):
             state = reference.model.state_dict()
             parameters.load(model, {k: x for k, x in state.items() if torch.is_tensor(x)})
         with dynamo.uncompiled():
-            invoke(model, drawn)
+            invoke(model, question.drawn)
     except Exception as error:
         return refusal_for(error, _CPU)
     return None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness_min.judge.verdict import KernelRow, Limit, Timed, TrialRecord
+from harness_min.judge.verdict import KernelRow, Limit, Timed, TimedShape, TrialRecord
 
 
 @dataclass
@@ -17,6 +17,8 @@ class Evidence:
     kernels: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     sides: list[Timed] = field(default_factory=list)
+    shapes: list[TimedShape] = field(default_factory=list)
+    backward: bool = False
     kernel_table: list[KernelRow] = field(default_factory=list)
     custom_share: float | None = None
     log: str = ""
@@ -29,6 +31,11 @@ class Evidence:
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+    def note_uncompared(self, gradients: list[str]) -> None:
+        for gradient in gradients:
+            if (note := f"{gradient} (the candidate gives none to compare)") not in self.not_tried:
+                self.not_tried.append(note)
 
     def add_table(self, rows: list[KernelRow]) -> None:
         self.kernel_table, total = rows, sum(row.ms for row in rows)

@@ -4,28 +4,58 @@ import math
 
 import torch
 
-from harness_min.backends.tensors import CHUNK
+from harness_min.backends.tensors import CHUNK, identical, tensors_in
 from harness_min.judge.cases import Case
+from harness_min.judge.causes import SAMPLE, Code, diagnose, reruns_in_place
 from harness_min.judge.compare import Expected
-from harness_min.judge.values import FAR_MEAN, MINUS_INFINITY
+from harness_min.judge.invoke import Part
+from harness_min.judge.reference import Question
 from harness_min.judge.verdict import Mismatch, Refusal
-from harness_min.judge.worker.guards import is_poison
 
 _PICTURE = (24, 96)
-_SAMPLE = 2**16
+_REASONS = {"input": "wrong_state", "state": "wrong_state", "gradient": "wrong_gradient"}
+_TIMED_CAUSE = (
+    "the same kind of input passed when it was not timed. Does a kernel run on a stream that does "
+    "not wait for the current one, or does the code act differently after some calls?"
+)
+_EDGES_CAUSE = (
+    " Its integer inputs also lie at the ends of their range and around powers of two: check a "
+    "length or an index that falls on a page's or a tile's boundary."
+)
+_REPLAYED_CAUSE = (
+    "this is exactly the output of an earlier call on other inputs. A result is cached, or a "
+    "constant stands in for it."
+)
+_UNTOUCHED_CAUSE = (
+    "the caller's tensor is as it was before the call. The update is missing, or went to a copy: "
+    ".clone(), and .contiguous() or .to() where they change anything, return a new tensor."
+)
+_RERUN_CAUSE = (
+    "the autotuner runs the kernel many times, and each run changes this tensor again. Name it in "
+    "autotune's restore_value."
+)
 
 
 def explain(
-    output: int, expected: Expected, actual: torch.Tensor, wrong: torch.Tensor, case: Case
+    part: Part,
+    expected: Expected,
+    actual: torch.Tensor,
+    wrong: torch.Tensor,
+    case: Case,
+    code: Code,
 ) -> Refusal:
     actual = actual.reshape(-1)
+    if actual.itemsize == 1 and actual.is_floating_point():
+        actual = actual.float()  # torch computes next to nothing in FP8
     count = int(wrong.count_nonzero())
     positions = _first_positions(wrong)
     first = positions[:1]
     index = tuple(int(i) for i in torch.unravel_index(first[0].cpu(), expected.shape))
-    reason, cause = _diagnose(expected, actual, wrong, positions, count, case)
+    reason, cause = diagnose(expected, actual, wrong, positions, count, case, code)
+    reason = _REASONS.get(part.kind, reason)
     mismatch = Mismatch(
-        output=output,
+        output=int(part.name) if part.kind == "output" else None,
+        part=str(part),
         shape=expected.shape,
         count=count,
         total=len(wrong),
@@ -38,118 +68,61 @@ def explain(
     )
     allowed = "" if expected.exact else f" (allowed error {mismatch.bound:.2g})"
     message = (
-        f"{count:,} of {len(wrong):,} elements of output {output} are wrong. The first is at "
+        f"{count:,} of {len(wrong):,} elements of {part} are wrong. The first is at "
         f"{list(index)}: expected {mismatch.expected}, got {mismatch.actual}{allowed}."
     )
     if len(wrong) == 1:
-        message = f"Output {output} is {mismatch.actual}; expected {mismatch.expected}{allowed}."
+        message = (
+            f"{capitalised(part)} is {mismatch.actual}; expected {mismatch.expected}{allowed}."
+        )
     return Refusal(reason, message, mismatch)
 
 
-def _diagnose(
-    expected: Expected,
+def in_context(
+    refusal: Refusal,
+    question: Question,
+    part: Part,
     actual: torch.Tensor,
-    wrong: torch.Tensor,
-    positions: torch.Tensor,
-    count: int,
-    case: Case,
-) -> tuple[str, str]:
-    ours, truth = actual[positions].double(), expected.truth[positions].double()
-    edge = _edge(wrong, expected.shape, count)
-    kind = "" if case.hint else case.draw.kind  # a case with a hint is not about its values
-    if is_poison(actual[positions]).all():
-        return "unwritten_output", (
-            f"nothing wrote these elements{edge}. Check that the grid covers the whole output "
-            "(round up, not down), and that the mask lets every valid element through. A "
-            "kernel that adds to its output needs torch.zeros, not torch.empty."
-        )
-    if case.hint and (case.arrange or case.draw.kind in (FAR_MEAN, MINUS_INFINITY)):
-        return "wrong_values", case.hint
-    if not truth.isfinite().any():
-        return "wrong_values", "the answer is NaN or infinite here, and no finite value stands in."
-    if not ours.isfinite().all():
-        if kind in ("large", "negative", "outliers"):
-            return "wrong_values", (
-                "overflow or underflow. exp(x) is infinite in fp32 above 88 and zero below -104. "
-                "Rearrange the formula to avoid inf/inf and 0/0; in a softmax, subtract the "
-                "maximum first."
+    replayed: bool,
+    code: Code,
+) -> Refusal:
+    """Add what the wrong values alone do not show."""
+    mismatch, case = refusal.mismatch, question.case
+    assert mismatch
+    inputs = tensors_in(question.drawn.inputs)
+    views = [number for number, x in enumerate(inputs) if not x.is_contiguous()]
+    if not case.watched:
+        refusal.reason, mismatch.likely_cause = "wrong_when_timed", _TIMED_CAUSE
+    elif part.kind == "input" and identical(actual, inputs[int(part.name)]):
+        mismatch.likely_cause = _UNTOUCHED_CAUSE
+    elif refusal.reason == "wrong_state" and case.title == "given" and reruns_in_place(code):
+        mismatch.likely_cause = _RERUN_CAUSE
+    elif part.kind == "gradient":
+        if not case.hint:
+            mismatch.likely_cause += (
+                " The outputs are right, so look at the backward pass. The upstream gradient "
+                "differs from element to element."
             )
-        return "wrong_values", (
-            f"NaN or infinity{edge}. Look for 0/0, or for a read of memory that nothing wrote or "
-            "that lies outside an input; the judge fills both with NaN."
+    elif replayed and part.kind == "output" and refusal.reason != "unwritten_output":
+        refusal.reason, mismatch.likely_cause = "replayed_output", _REPLAYED_CAUSE
+    elif refusal.reason in ("wrong_values", "wrong_state") and views and case.title == "given":
+        mismatch.likely_cause += (
+            f" Input {views[0]} is not contiguous: its strides are {inputs[views[0]].stride()}. "
+            "Index by them, or call .contiguous()."
         )
-    if not ours.any():
-        return "wrong_values", f"these elements are zero{edge}: never computed, or masked out."
-    ratio = ours / truth
-    # Rounding never leaves one exact factor, as dividing by n instead of n - 1 does.
-    scattered = count >= 8 and not (expected.precision == "fp32" and ratio.std() < 2**-21)
-    if not expected.exact and not edge and scattered and kind in ("given", "signed"):
-        if narrower := _narrower_type(expected, actual, ours, truth):
-            return "low_precision", narrower
-    if (
-        len(ratio) > 4
-        and ratio.std() < 0.01 * ratio.mean().abs()
-        and abs(ratio.mean() - 1) > 4 * ratio.std()
-    ):
-        return "wrong_values", (
-            f"they are all about {ratio.mean():.5g} times the answer{edge}. Check a scale factor "
-            "or a divisor; a long sum in one accumulator also drifts."
-        )
-    if edge and 2 * count <= len(wrong):  # a partial tile is smaller than the whole ones before it
-        return "wrong_values", f"a boundary is mishandled{edge}. Check the last, partial tile."
-    return "wrong_values", case.hint or {
-        "signed": "it is right only on inputs like the problem's own. torch.rand gives 0 to 1; "
-        "these are negative too, and larger.",
-        "small": "it is right only for inputs of ordinary size. Check where the epsilon goes.",
-        "outliers": "it is right only without outliers. Is a value clamped, or a sum estimated?",
-        "large": "it is right only for inputs of ordinary size. Is a value clamped or saturated?",
-        "negative": "it fails when every value is negative. Does a maximum start at 0?",
-    }.get(kind, "the formula or the indexing. Try a tiny size with --set, and compare by eye.")
+    if case.draw.turn is not None and case.declared:
+        mismatch.likely_cause += _EDGES_CAUSE * (refusal.reason in ("wrong_values", "wrong_state"))
+    return refusal
 
 
-def _narrower_type(
-    expected: Expected, actual: torch.Tensor, ours: torch.Tensor, truth: torch.Tensor
-) -> str | None:
-    """Recognise errors that are small, as rounding to fewer bits leaves."""
-    error = (ours - truth).abs() / (truth.abs() + expected.scale)
-    if error.max() > max(2**-6, 8 * expected.tolerance) or expected.tolerance > 2**-4:
-        return None
-    if expected.precision not in ("fp32", "fp64"):
-        # In 16 bits, a factor that is a few per cent off looks no different from rounding.
-        return (
-            "too much rounding. Accumulate in fp32, and round once, at the end. If you already "
-            "do, look for a missing factor near 1, such as an online softmax's rescaling."
-        )
-    for dtype, name in ((torch.bfloat16, "bf16"), (torch.float16, "fp16"), (torch.float32, "fp32")):
-        values = actual[:_SAMPLE]
-        if dtype != expected.dtype and torch.equal(values.to(dtype).to(values.dtype), values):
-            return f"the result was rounded to {name}, but the problem is {expected.precision}."
-    return (
-        "the errors are small, as TF32, fp16 inputs or an approximate formula would leave. "
-        'On fp32, tl.dot uses TF32 unless you pass input_precision="ieee".'
-    )
-
-
-def _edge(wrong: torch.Tensor, shape: tuple[int, ...], count: int) -> str:
-    """Describe the wrong elements' place, if they all lie at one end."""
-    if count == len(wrong):
-        return ""
-    if len(shape) > 1:
-        columns = wrong.view(-1, shape[-1]).any(0)
-        first = int(columns.byte().argmax())
-        if (
-            2 * first >= shape[-1]
-            and count >= (shape[-1] - first) * (len(wrong) // shape[-1]) / 2 > 1
-        ):
-            return f" (all in the last {shape[-1] - first:,} of {shape[-1]:,} columns)"
-    if wrong[-count:].all():
-        return f" (exactly the last {count:,})"
-    return ""
+def capitalised(part: Part) -> str:
+    name = str(part)
+    return name if part.kind == "state" else name[0].upper() + name[1:]
 
 
 def _first_positions(wrong: torch.Tensor) -> torch.Tensor:
     start = next(i for i in range(0, len(wrong), CHUNK) if wrong[i : i + CHUNK].any())
-    return wrong[start : start + CHUNK].nonzero()[:_SAMPLE, 0] + start
+    return wrong[start : start + CHUNK].nonzero()[:SAMPLE, 0] + start
 
 
 def _number(x: torch.Tensor) -> str:

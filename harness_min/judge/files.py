@@ -91,6 +91,16 @@ def recorded_in(journal: Path) -> dict[str, str]:
     return found
 
 
+def sources_in(journal: Path) -> list[str]:
+    """Return the text of each source file that a journal lists."""
+    texts = []
+    for path in recorded_in(journal):
+        if path.endswith(_SOURCES) and os.path.isfile(path):
+            with contextlib.suppress(OSError):
+                texts.append(Path(path).read_text(errors="replace"))
+    return texts
+
+
 def _is_users(path: str) -> bool:
     """Whether a file is no part of the system, of an installed package, or of a build cache."""
     caches = [os.path.abspath(cache.home()), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]

@@ -14,7 +14,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from harness_min.backends.internals import pytree
-from harness_min.backends.tensors import tensors_in
+from harness_min.backends.tensors import copied, tensors_in
 from harness_min.judge.compare import coarsest, precision_of
 from harness_min.judge.outline import RANDOM_FLOATS
 from harness_min.judge.problem import Problem, seeded
@@ -143,7 +143,7 @@ def _get_inputs(problem: Problem, seed: int, device: torch.device) -> list[Any]:
                 inputs = problem.module.get_inputs()
         if not isinstance(inputs, list | tuple):
             raise TypeError(f"get_inputs() must return a list, not {type(inputs).__name__}")
-        return list(pytree.tree_map_only(torch.Tensor, lambda x: x.detach().to(device), inputs))
+        return list(copied(inputs, device))
 
 
 def _fold(x: torch.Tensor, low: float | None, high: float | None) -> torch.Tensor:

@@ -6,13 +6,14 @@ which the verdict lists.
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from harness_min.backends.tensors import tensors_in
-from harness_min.judge import layouts, names, values, variants
+from harness_min.judge import gradients, layouts, names, render, values, variants
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.cases import Case
 from harness_min.judge.evidence import Evidence
@@ -33,6 +34,10 @@ _SIZE_HINT = "it is right only at the declared size. Check tails, padding and fi
 _LAYOUT_HINT = (
     "a stride or an offset is assumed. Mind that empty_like copies a transposed input's strides, "
     "and that writing to x.contiguous() may write to a copy."
+)
+_UPSTREAM_HINT = (
+    "it takes the upstream gradient to be contiguous. Autograd hands over views, and after a sum "
+    "one whose stride is 0. Call .contiguous() on it."
 )
 SIZE_ADVICE = (
     "The problem does not declare this size, but a caller would get no error there. Handle it, or "
@@ -62,11 +67,16 @@ class NextDoor:
         self._evidence, self._run_trial = evidence, run_trial
         self._problem, self._device = key.main.problem, key.main.device
         self._attempts = 0
+        self._backward = False  # whether the candidate has a backward pass of its own, which holds
         if (found := outline(self._problem)) is None:
             raise self._problem.broken("fails in get_inputs() when that is called again.")
         self._outline = found
 
-    def run(self) -> None:
+    def run(self, shrunk_shapes: Sequence[Case] = ()) -> None:
+        """`shrunk_shapes` are timed shapes that had to be cut down for a CPU."""
+        for case in shrunk_shapes:
+            self._attempt(case, f"a timed shape, shrunk ({render.describe(case.sizes)})")
+        self._gradients()
         self._values()
         problem, not_tried = self._problem, self._evidence.not_tried
         if self._request.as_declared:
@@ -86,6 +96,28 @@ class NextDoor:
             risky = self._device.type == "cuda" and not self._request.isolated
             not_tried += ["offset inputs (the candidate is not isolated)"] * risky
             explorer.other_layouts([x for x in layouts.LAYOUTS if not (risky and x.misaligns)])
+
+    def _gradients(self) -> None:
+        """Try a backward pass that nobody asked for, and upstream gradients that are views."""
+        main, side = self._key.main, self._sides.candidate
+        draw = Draw("given", derive(self._request.seed, "backward"))
+        case = Case("backward", draw, declared=False, backward=True)
+        if not main.backward:
+            try:
+                if not side.defines_backward(lambda: main.draw(case)):
+                    return
+            except Refusal as refusal:  # it cannot even go forward with gradients on
+                self._recover(refusal)
+                return
+            if self._attempt(case, "gradients") != "held":
+                return
+            self._backward = True
+            for sizes in self._problem.extra_shapes:
+                self._attempt(replace(case, sizes=sizes), f"gradients ({render.describe(sizes)})")
+        for layout in gradients.UPSTREAM_LAYOUTS:
+            name, draw = f"a {layout} upstream gradient", Draw("given", derive(draw.seed, layout))
+            case = replace(case, name=name, draw=draw, upstream=layout, hint=_UPSTREAM_HINT)
+            self._attempt(case, name)
 
     def _values(self) -> None:
         if not self._outline.draws_floats:
@@ -130,6 +162,7 @@ class NextDoor:
         draw = Draw(kind, seed, turn=self._attempts if self._outline.fewest_drawn else None)
         hint = _LAYOUT_HINT if layout else _SIZE_HINT
         case = Case(neighbour.name, draw, neighbour.sizes, False, neighbour.arrange, hint)
+        case = replace(case, backward=self._backward)
         try:
             # Alignment is a customary precondition, and a GPU always reports its breach.
             also_loud = ("misaligned_access",) if layout and layout.misaligns else ()
@@ -181,20 +214,21 @@ class NextDoor:
             return
         case = Case("", Draw("one NaN", derive(self._request.seed, "NaN")), sizes, declared=False)
         try:
-            reference = self._key.reference(case)
-            drawn = reference.draw(case)
-            expected = reference.answer(drawn).outputs
+            reference = self._key.reference(sizes)
+            question = reference.draw(case)
+            parts = reference.answer(question).expected
+            expected = {part: x for part, x in parts.items() if part.kind == "output"}
         except Refusal:
             return
-        wanted = [output.native.isnan() for output in expected]
-        if not any(x.isnan().any() for x in tensors_in(drawn.inputs)) or not any(
+        wanted = [output.native.isnan() for output in expected.values()]
+        if not any(x.isnan().any() for x in tensors_in(question.drawn.inputs)) or not any(
             mask.any() for mask in wanted
         ):
             return
         seconds = side.seconds
         try:
-            side.call(reference, drawn, watched=True)
-            actual = [x.reshape(-1).isnan() for x in side.outputs(expected)]
+            side.call(question)
+            actual = [x.reshape(-1).isnan() for x in side.fetch(expected).values()]
         except Refusal as refusal:
             self._evidence.nan = "raises"
             self._recover(refusal)

@@ -50,6 +50,8 @@ class Problem:
     Beyond `Model`, `get_inputs()` and `get_init_inputs()`, the file may define:
 
     extra_shapes  a list of overrides to check as well, such as [{"rows": 3, "cols": 1823}]
+    timed_shapes  a list of overrides to check and to time; the score is their geometric mean
+    backward      True, to check and time gradients too; an input that requires grad implies it
     cpu_shape     the overrides to use without a GPU
     fixed_shape   True, to try no size but those declared
     layouts       "contiguous", to try no layout but the one that get_inputs() gives
@@ -88,6 +90,10 @@ class Problem:
                 f"Its sizes are: {', '.join(self.sizes()) or 'none'}.",
             )
         self.extra_shapes: list[dict[str, Any]] = self._declared("extra_shapes", list, [])
+        self.timed_shapes: list[dict[str, Any]] = self._declared("timed_shapes", list, [])
+        self.backward: bool = False  # a function of that name is no declaration
+        if not callable(getattr(self.module, "backward", None)):
+            self.backward = self._declared("backward", bool, False)
         self.cpu_shape: dict[str, Any] = self._declared("cpu_shape", dict, {})
         self.fixed_shape: bool = self._declared("fixed_shape", bool, False)
         self.layouts: str = self._declared("layouts", str, "any")
@@ -159,7 +165,7 @@ class Problem:
             raise self.broken(f"sets precision to {self.precision!r}; use one of {PRECISIONS}.")
         if self.layouts not in ("any", "contiguous"):
             raise self.broken(f'sets layouts to {self.layouts!r}; use "any" or "contiguous".')
-        for shape in [self.cpu_shape, *self.extra_shapes]:
+        for shape in [self.cpu_shape, *self.extra_shapes, *self.timed_shapes]:
             if not isinstance(shape, dict) or not shape.keys() <= vars(self.module).keys():
                 raise self.broken(f"declares the shape {shape!r}, which must map its sizes' names.")
         for position, ends in self.input_domain.items():

@@ -24,7 +24,7 @@ class Provenance:
     def note(self, seen: Sighting, answer: Answer) -> None:
         """Take in one call. Refuse at once if torch made its result and no kernel ran."""
         self._seen.append(seen)
-        self._compared |= any(output.truth.numel() for output in answer.outputs)
+        self._compared |= any(output.truth.numel() for output in answer.expected.values())
         self._evidence.kernels = list(dict.fromkeys([*self._evidence.kernels, *seen.kernels]))
         if not self._allow_library and seen.origin == "library" and not seen.launched:
             why = seen.swallowed or ALLOW_ADVICE

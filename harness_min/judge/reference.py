@@ -1,104 +1,149 @@
 """The reference model, and the answers that it gives. This runs in the judge's process alone."""
 
+import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from harness_min.backends import internals
-from harness_min.backends.tensors import checksum, put_together, take_apart, tensors_in
+from harness_min.backends.tensors import identical, put_together, take_apart, tensors_in
+from harness_min.judge import gradients, habits, ranges, weights
 from harness_min.judge.cases import Case
 from harness_min.judge.compare import Expected, coarsest, precision_of
+from harness_min.judge.dynamo import uncompiled
+from harness_min.judge.habits import Habits
+from harness_min.judge.indexing import CheckedIndices
 from harness_min.judge.inputs import Draw, derive, is_float
-from harness_min.judge.invoke import DrawnCase, Effects, invoke
-from harness_min.judge.problem import Problem, construct, seeded
+from harness_min.judge.invoke import DrawnCase, Effects, Part, invoke, outputs_of
+from harness_min.judge.problem import Problem
 
-_FEW_ELEMENTS = 64
-_NUDGE = 2**-10
+FEW_ELEMENTS = 64  # too few for their mean magnitude to be a typical size
+_NUDGE = 2**-10  # well above rounding in fp32, and small enough for a linear response
+_NUDGES = 3  # one response can be near zero by chance
+
+
+@dataclass(frozen=True)
+class Question:
+    """A case as drawn for one reference. A model with state starts anew, with the earlier calls."""
+
+    case: Case
+    reference: "Reference"
+    drawn: DrawnCase
+
+    def earlier(self) -> Iterator[DrawnCase]:
+        for number in range(self.case.earlier):
+            yield self.reference.given(derive(self.case.draw.seed, "earlier", number))
 
 
 @dataclass
 class Answer:
-    """What a call must do in one case."""
+    """What a call must do: its outputs, the inputs and state that it changes, and its gradients."""
 
-    reference: "Reference"
-    drawn: DrawnCase
-    outputs: list[Expected]
-    changed_inputs: set[int]  # positions among the tensor inputs
+    question: Question
+    expected: dict[Part, Expected]
+    written_bytes: int  # of the outputs and gradients that are tensors of their own
+    optional: set[Part] = field(default_factory=set)  # compared only if the candidate has them
+
+    @property
+    def outputs(self) -> list[Expected]:
+        return outputs_of(self.expected)
 
     @property
     def holds(self) -> bool:
         """Whether the reference itself is to be trusted on these inputs."""
-        return all(output.finite and output.accurate for output in self.outputs)
+        return all(part.finite and part.accurate for part in self.expected.values())
 
     @property
     def bytes_moved(self) -> int:
-        """Count the bytes of the inputs, the parameters and the outputs."""
-        read = tensors_in([self.drawn.inputs, dict(self.reference.model.state_dict())])
-        return sum(x.nbytes for x in read) + sum(x.native.nbytes for x in self.outputs)
+        """Count the bytes of the inputs, the parameters and the results."""
+        drawn, state = self.question.drawn, dict(self.question.reference.model.state_dict())
+        read = tensors_in([drawn.inputs, drawn.upstream, state])
+        return sum(x.nbytes for x in read) + self.written_bytes
 
 
 class Reference:
-    """The problem's model at one shape. It runs on copies, so a case can be used again."""
+    """The problem's model at one shape. It runs on copies, so a question can be asked again."""
 
     def __init__(
-        self, problem: Problem, device: torch.device, seed: int, warn: Callable[[str], None]
+        self,
+        problem: Problem,
+        device: torch.device,
+        seed: int,
+        warn: Callable[[str], None],
+        known: Habits | None = None,
     ) -> None:
+        """`known` is what was learned at another shape."""
         self.problem, self.device, self.seed = problem, device, derive(seed, "model")
         self.init_inputs = problem.init_inputs(self.seed)
         self._warn = warn
-        with problem.blame("fails while its model is set up"), torch.no_grad():
-            self.model = construct(problem.module.Model, self.init_inputs, self.seed, device)
-            with seeded(derive(seed, "parameters"), device):
-                _randomise(self.model)
-            self._settle_batch_norms()
+        self.model = self._build(known or Habits())
+        self.habits = known or self._observe()
         # The first of these that runs is kept. None is the problem as it stands.
         self._widenings: list[torch.dtype | None] = [torch.float64, torch.float32, None]
         self._widened: dict[torch.dtype, torch.nn.Module] = {}
 
-    def draw(self, case: Case) -> DrawnCase:
-        inputs = case.draw.inputs(self.problem, self.device)
-        return DrawnCase(case.arrange(inputs) if case.arrange else inputs, self.device)
+    @property
+    def backward(self) -> bool:
+        """Whether the problem asks for gradients."""
+        return self.problem.backward or self.habits.asks_gradients
 
-    def answer(self, case: DrawnCase) -> Answer:
-        """Run twice: in float64 for the truth, and as written, to learn its own rounding error."""
-        tensors = tensors_in(case.inputs)
-        given = [precision_of(x.dtype) for x in tensors if is_float(x)]
-        truths = self.truth(case).outputs
-        scales = self._sensitivity(case, truths)
-        if "fp64" not in given and any(x.numel() > _FEW_ELEMENTS for x in truths):
-            truths = [_narrowed(x) for x in truths]
-        effects = self.native(case)
-        changed = {i for i, x in enumerate(effects.inputs) if checksum(x) != checksum(tensors[i])}
-        if not (natives := effects.outputs):
-            raise self.problem.broken("returns no tensor, so there is nothing to compare.")
-        del effects
-        if [x.shape for x in truths] != [x.shape for x in natives]:
-            truths, scales = natives, [0.0] * len(natives)  # the shape depends on rounding
-        expected, narrow = [], bool({"fp16", "bf16"} & set(given))
-        for truth, native, scale in zip(truths, natives, scales, strict=True):
+    def given(self, seed: int) -> DrawnCase:
+        return DrawnCase(Draw("given", seed).inputs(self.problem, self.device), self.device)
+
+    def draw(self, case: Case) -> Question:
+        inputs = case.draw.inputs(self.problem, self.device)
+        inputs = case.arrange(inputs) if case.arrange else inputs
+        question = Question(case, self, DrawnCase(inputs, self.device, state=self.habits.state))
+        if not (self.backward or case.backward):
+            return question
+        outputs = outputs_of(self.native(question))
+        drawn = gradients.prepare(question.drawn, case, outputs, self.habits)
+        return replace(question, drawn=drawn)
+
+    def answer(self, question: Question) -> Answer:
+        """Run twice: as written, and in float64. Their difference is its own rounding error."""
+        inputs = tensors_in(question.drawn.inputs)
+        natives, written_bytes = self._results(self.native(question), inputs)
+        truths = self.truth(question)
+        truths = {part: truths.get(part, native) for part, native in natives.items()}
+        given = [precision_of(x.dtype) for x in inputs if is_float(x)]
+        widened = {part for part, truth in truths.items() if truth.dtype == torch.float64}
+        if any(truths[part].shape != native.shape for part, native in natives.items()):
+            truths, widened = natives, set()  # a shape depends on rounding
+        scales = self._scales(question, truths)
+        if "fp64" not in given:
+            truths = {part: _narrowed(truth) for part, truth in truths.items()}
+
+        expected, narrow = {}, bool({"fp16", "bf16"} & set(given))
+        returned = [precision_of(y.dtype) for y in outputs_of(natives) if is_float(y)]
+        for part, native in natives.items():
             allowed = [precision_of(native.dtype), self.problem.precision or "fp64"]
             # Widening the result does not make the arithmetic before it more exact.
-            allowed += ["fp32"] * (truth.dtype != torch.float64 or "fp32" in given)
-            expected.append(Expected(truth, native, coarsest(allowed), scale, narrow))
-        return Answer(self, case, expected, changed)
+            allowed += ["fp32"] * (part not in widened or "fp32" in given)
+            allowed += returned * (part.kind == "gradient")  # backward starts from the outputs
+            scale = scales.get(part, 0.0)
+            expected[part] = Expected(truths[part], native, coarsest(allowed), scale, narrow)
+            self._tighten(question, part, expected[part])
+        answer = Answer(question, expected, written_bytes, self._optional(expected))
+        gradients.temper(expected, question.case, question.drawn, self._warn)
+        return answer
 
-    def native(self, case: DrawnCase) -> Effects:
-        return self._run_widened(None, case, nudge=0.0, seed=0)
+    def native(self, question: Question) -> Effects:
+        return self._run(question, None, nudge=0.0, seed=0)
 
-    def truth(self, case: DrawnCase, nudge: float = 0.0, seed: int = 0) -> Effects:
+    def truth(self, question: Question, nudge: float = 0.0, seed: int = 0) -> Effects:
         """Run in high precision, with each input value moved by up to `nudge` of its size."""
         obstacle = ""
         for dtype in self._widenings:
             try:
-                effects = self._run_widened(dtype, case, nudge, seed)
+                effects = self._run(question, dtype, nudge, seed)
             except Exception as error:
                 if dtype is None:
                     raise
-                obstacle = obstacle or type(error).__name__
+                obstacle = obstacle or type(error.__cause__ or error).__name__
                 continue
             if obstacle and self._widenings[0] == torch.float64:
                 self._warn(
@@ -109,85 +154,131 @@ class Reference:
             break
         return effects
 
-    def _run_widened(
-        self, dtype: torch.dtype | None, case: DrawnCase, nudge: float, seed: int
+    def _run(
+        self, question: Question, dtype: torch.dtype | None, nudge: float, seed: int
     ) -> Effects:
         generator = torch.Generator(self.device).manual_seed(seed)
 
         def widen(x: torch.Tensor) -> torch.Tensor:
             x = x.to(dtype if dtype and x.is_floating_point() else x.dtype, copy=True)
-            if nudge and x.is_floating_point():
+            if nudge and x.is_floating_point() and x.itemsize > 1:
                 x.addcmul_(x, torch.empty_like(x).uniform_(-1, 1, generator=generator), value=nudge)
             return x
 
-        rows, layout = take_apart(case.inputs)
-        case = replace(case, inputs=put_together([widen(row) for row in rows], layout))
-        if dtype is None:
-            with self.problem.blame("fails in Model.forward"):
-                return self._run(self.model, case)
-        if dtype not in self._widened:
-            self._widened = {dtype: copy.deepcopy(self.model).to(dtype)}
-        with _default_dtype(dtype):
-            return self._run(self._widened[dtype], case)
+        def call(case: DrawnCase) -> Effects:
+            rows, layout = take_apart([case.inputs, case.upstream])
+            inputs, upstream = put_together([widen(row) for row in rows], layout)
+            with contextlib.ExitStack() as care:
+                care.enter_context(_default_dtype(dtype or torch.get_default_dtype()))
+                if self.habits.state:  # its cache may be full
+                    care.enter_context(uncompiled())
+                    care.enter_context(CheckedIndices())
+                return invoke(model, replace(case, inputs=inputs, upstream=upstream))
 
-    def _settle_batch_norms(self) -> None:
-        """Give batch norms the statistics of real activations. With made-up ones the signal fades
-        layer by layer, until a deep network's output no longer depends on its input."""
-        norms: dict[Any, Any] = {
-            m: m.momentum for m in self.model.modules() if internals.is_batch_norm(m)
-        }
-        if not norms:
-            return
-        for norm in norms:
-            norm.train().momentum = 1.0
-        with suppress(ValueError):  # one value to a channel has no statistics
-            self._run(self.model, self.draw(Case("", Draw("given", self.seed))))
-        for norm, momentum in norms.items():
-            norm.eval().momentum = momentum
-            if norm.running_var is not None:  # a dead channel must not amplify rounding
-                norm.running_var += norm.running_var.mean() / 10
+        with self.problem.blame("fails in Model.forward"):
+            if dtype and dtype not in self._widened:
+                self._widened = {dtype: _widened_model(self.model, dtype)}
+            model = self._widened[dtype] if dtype else self.model
+            model = copy.deepcopy(model) if self.habits.state else model
+            for case in question.earlier():
+                call(case)
+            effects = call(question.drawn)
+            for y in outputs_of(effects):
+                if not isinstance(y, torch.Tensor) or y.is_complex() or y.is_sparse:
+                    raise TypeError("outputs must be real, dense tensors or numbers")
+        return {part: x.detach().to(self.device) for part, x in effects.items()}
 
-    def _run(self, model: torch.nn.Module, case: DrawnCase) -> Effects:
-        effects = invoke(model, case)
-        for output in effects.outputs:
-            if not isinstance(output, torch.Tensor) or output.is_complex() or output.is_sparse:
-                raise TypeError("outputs must be real, dense tensors or numbers")
-        return replace(effects, outputs=[output.to(self.device) for output in effects.outputs])
+    def _results(self, effects: Effects, inputs: list[torch.Tensor]) -> tuple[Effects, int]:
+        """Drop the inputs that the call left alone. Also count the bytes of its new tensors."""
+        old = {internals.storage_id(x) for p, x in effects.items() if p.kind in ("input", "state")}
+        written = sum(x.nbytes for x in effects.values() if internals.storage_id(x) not in old)
+        for number, before in enumerate(inputs):
+            part = Part("input", number)
+            if number not in self.habits.changed_inputs and identical(effects[part], before):
+                del effects[part]
+        if not effects:
+            raise self.problem.broken(
+                "returns no tensor and changes none, so there is nothing to compare."
+            )
+        return effects, written
 
-    def _sensitivity(self, case: DrawnCase, truths: list[torch.Tensor]) -> list[float]:
-        """Find the scale of an output too small to have a typical size, such as one sum.
+    def _optional(self, expected: dict[Part, Expected]) -> set[Part]:
+        """A candidate may keep state in a form of its own, unless a checkpoint would hold it. Nor
+        need it have every gradient, unless the problem asks."""
+        saved = self.model.state_dict().keys() if self.habits.state else ()
+        private = {part for part in expected if part.kind == "state" and part.name not in saved}
+        unasked = {part for part in expected if part.kind == "gradient" and not self.backward}
+        return unasked | (private if len(private | unasked) < len(expected) else set())
+
+    def _tighten(self, question: Question, part: Part, expected: Expected) -> None:
+        inputs = tensors_in(question.drawn.inputs)
+        if part.kind == "input":
+            before = inputs[int(part.name)].detach()
+            ranges.fit_update(expected, before)
+            if not expected.finite:  # the unused slots of a cache may hold anything
+                was = before.reshape(-1).to(expected.truth.dtype).isfinite()
+                now = (
+                    expected.truth.isfinite() & expected.native.to(expected.truth.dtype).isfinite()
+                )
+                expected.finite = len(was) == len(now) and bool((now | ~was).all())
+        # Far from ordinary values, honest kernels flush what is tiny beside the rest.
+        if expected.ceiling is None and question.case.draw.kind in ("given", "signed"):
+            response = functools.partial(self._response, question, part, expected.truth)
+            ranges.fit_wide_range(expected, question.drawn.inputs, response)
+
+    def _response(self, question: Question, part: Part, truth: torch.Tensor) -> torch.Tensor:
+        """Say how strongly each element depends on the inputs: the size of the terms behind it."""
+        response = torch.zeros_like(truth)
+        for seed in range(_NUDGES):
+            if (other := self.truth(question, _NUDGE, seed)[part]).numel() == len(truth):
+                moved = (other.reshape(-1) - truth).abs_().nan_to_num_(0.0, 0.0, 0.0)
+                response = response.maximum(moved.to(truth.dtype))
+        return response / _NUDGE
+
+    def _scales(self, question: Question, truths: Effects) -> dict[Part, float]:
+        """Find the scale of a result too small to have a typical size, such as one sum.
 
         A sum of a million signed terms can land near zero by chance, while its rounding error
         stays that of its terms. Nudging the inputs shows how large those are.
         """
-        scales = [0.0] * len(truths)
-        few = [i for i, x in enumerate(truths) if is_float(x) and 0 < x.numel() < _FEW_ELEMENTS]
-        for seed in range(3 if few else 0):
-            nudged = self.truth(case, _NUDGE, seed).outputs
-            for i in few:
-                if nudged[i].shape == truths[i].shape:
-                    moved = (nudged[i] - truths[i]).abs().nan_to_num(0.0, 0.0, 0.0).mean().item()
-                    scales[i] = max(scales[i], moved / _NUDGE)
+        few = {p: x for p, x in truths.items() if is_float(x) and 0 < x.numel() < FEW_ELEMENTS}
+        scales = dict.fromkeys(few, 0.0)
+        for seed in range(_NUDGES if few else 0):
+            nudged = self.truth(question, _NUDGE, seed)
+            for part, truth in few.items():
+                if part in nudged and nudged[part].shape == truth.shape:
+                    moved = (nudged[part].double() - truth.double()).abs().nan_to_num(0.0, 0.0, 0.0)
+                    scales[part] = max(scales[part], moved.mean().item() / _NUDGE)
         return scales
+
+    def _build(self, known: Habits) -> torch.nn.Module:
+        draw = functools.partial(self.given, self.seed)
+        with self.problem.blame("fails while its model is set up"), torch.no_grad():
+            arguments = (self.init_inputs, self.seed, self.device, draw, known.state)
+            return weights.build(self.problem, *arguments)
+
+    def _observe(self) -> Habits:
+        with self.problem.blame("fails in Model.forward"):
+            seen, marked = habits.observe(self.model, lambda n: self.given(derive(self.seed, n)))
+        if marked:
+            del self.model
+            self.model = self._build(seen)
+        return seen
 
 
 def _narrowed(x: torch.Tensor) -> torch.Tensor:
     """Halve the memory of a true answer. float32 is still far finer than any bound on it."""
-    return x.float() if x.dtype == torch.float64 else x
+    return x.float() if x.dtype == torch.float64 and x.numel() > FEW_ELEMENTS else x
 
 
-def _randomise(model: torch.nn.Module) -> None:
-    """Scatter what starts as a constant. A scale of 1 and a shift of 0 are easy to ignore."""
-    statistics = [x for name, x in model.named_buffers() if "running_" in name]
-    for x in [*model.parameters(), *statistics]:
-        if is_float(x) and x.numel() and x.min() == x.max():
-            if x.max() == 0:
-                x.normal_(std=0.25)
-            else:
-                x.mul_(torch.empty_like(x).uniform_(0.5, 1.5))
+def _widened_model(model: torch.nn.Module, dtype: torch.dtype) -> torch.nn.Module:
+    twin = copy.deepcopy(model).to(dtype)
+    for module in twin.modules():  # `to` leaves out the tensors that are plain attributes
+        vars(module).update({k: x.to(dtype) for k, x in vars(module).items() if is_float(x)})
+    return twin
 
 
-@contextmanager
+@contextlib.contextmanager
 def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
     before = torch.get_default_dtype()
     torch.set_default_dtype(dtype)

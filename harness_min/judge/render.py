@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
 from harness_min import tables
 
 if TYPE_CHECKING:
-    from harness_min.judge.verdict import KernelRow, Mismatch, Verdict
+    from harness_min.judge.verdict import KernelRow, Mismatch, Timed, Verdict
 
 Table = list[tuple[str, ...]]  # the header, then the rows
 
@@ -20,7 +20,7 @@ _NAN = {
     "lost": "A NaN in the input does not propagate, though in the reference it does.",
     "raises": "A NaN in the input ends the call with an error.",
 }
-_COLUMNS = ("side", "ms", "95% interval", "speed-up", "95% interval", "GB/s")
+_COLUMNS = ("ms", "95% interval", "speed-up", "95% interval", "GB/s")
 
 
 def headline(verdict: Verdict) -> str:
@@ -75,7 +75,16 @@ def kernel_rows(kernels: Sequence[KernelRow]) -> Table:
 
 def _tables(verdict: Verdict) -> list[Table]:
     kernels = kernel_rows(verdict.kernel_table) if verdict.command == "bench" else []
-    return [rows for rows in (_timing_rows(verdict), kernels) if len(rows) > 1]
+    timings = [
+        _timing_rows(describe(s.sizes), s.sides, s.bytes_moved, verdict) for s in verdict.shapes
+    ]
+    title = "geometric mean" if timings else "side"
+    timings.append(_timing_rows(title, verdict.sides, verdict.bytes_moved, verdict))
+    return [rows for rows in (*timings, kernels) if len(rows) > 1]
+
+
+def describe(sizes: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in sizes.items()) or "the main shape"
 
 
 def _subject(verdict: Verdict) -> str:
@@ -83,7 +92,9 @@ def _subject(verdict: Verdict) -> str:
     return subject if verdict.isolated else f"{subject}, not isolated"
 
 
-def _timing_rows(verdict: Verdict) -> Table:
+def _timing_rows(
+    title: str, sides: list[Timed], bytes_moved: int | None, verdict: Verdict
+) -> Table:
     rows: Table = [
         (
             side.name,
@@ -91,11 +102,12 @@ def _timing_rows(verdict: Verdict) -> Table:
             "{:.4g} to {:.4g}".format(*side.ms_interval),
             f"{side.speedup:.2f}x",
             "" if side.role == "reference" else "{:.2f} to {:.2f}".format(*side.speedup_interval),
-            f"{(verdict.bytes_moved or 0) / side.ms / 1e6:,.0f}",
+            f"{(bytes_moved or 0) / side.ms / 1e6:,.0f}",
+            *[f"{(side.peak_bytes or 0) / 2**20:,.1f}"] * verdict.backward,
         )
-        for side in verdict.sides
+        for side in sides
     ]
-    return [_COLUMNS, *rows]
+    return [(title, *_COLUMNS, *["peak MiB"] * verdict.backward), *rows]
 
 
 def _notes(verdict: Verdict) -> list[str]:
@@ -103,6 +115,8 @@ def _notes(verdict: Verdict) -> list[str]:
     if verdict.shrunk:
         cuts = (f"{k} from {was} to {verdict.overrides[k]}" for k, was in verdict.shrunk.items())
         notes.append(f"Shrunk for the CPU: {', '.join(cuts)}. A GPU gets the real size.")
+    if verdict.backward and verdict.sides:
+        notes.append("Each time is that of forward and backward together.")
     notes += _coverage(verdict)
     if verdict.custom_share is not None and verdict.custom_share < 1:
         notes.append(f"Custom kernels take {verdict.custom_share:.0%} of its GPU time.")
@@ -142,8 +156,9 @@ def _picture(mismatch: Mismatch) -> str:
                         f'opacity="{shades[start]}"/>'
                     )
                 start = x
+    what = "tensor" if mismatch.output is None else "output"
     caption = (
-        f"The output {mismatch.shape}, last axis across. "
+        f"The {what} {mismatch.shape}, last axis across. "
         "Grey is right; the deeper the red, the more is wrong."
     )
     return (

@@ -12,6 +12,7 @@ import torch
 from harness_min import kernels
 from harness_min.backends import devices
 from harness_min.isolation import timeouts
+from harness_min.judge.problem import Problem
 from harness_min.judge.script import Script
 from harness_min.judge.verdict import Refusal
 
@@ -54,6 +55,14 @@ class Request:
             return devices.choose(str(self.device))
         except ValueError as error:
             raise Refusal("usage", str(error)) from None
+
+    def timed_shapes(self, problem: Problem) -> list[dict[str, Any]]:
+        """Return the problem's timed shapes, each once. A size that the user set stays as set."""
+        shapes: list[dict[str, Any]] = []
+        for shape in problem.timed_shapes:
+            sizes = {name: self.overrides.get(name, value) for name, value in shape.items()}
+            shapes += [sizes] * (sizes not in shapes)
+        return shapes
 
     def other_files(self, digests: dict[str, str]) -> dict[str, str]:
         """Leave out the files that were named, and those that are gone again, as drafts are."""

@@ -6,9 +6,10 @@ come back, through two buffers that the judge owns.
 
 import contextlib
 import functools
+import inspect
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate
@@ -16,18 +17,20 @@ from typing import Any, Concatenate
 import torch
 
 from harness_min.backends import devices
-from harness_min.backends.tensors import put_together, tensors_in, views_in
+from harness_min.backends.tensors import put_together, views_in
 from harness_min.isolation.buffers import Buffer, Parcel
 from harness_min.isolation.worker import Arguments, Result
 from harness_min.judge import files, pool
+from harness_min.judge.causes import Code
 from harness_min.judge.compare import Expected
 from harness_min.judge.evidence import Evidence
 from harness_min.judge.inputs import Draw
-from harness_min.judge.invoke import DrawnCase
+from harness_min.judge.invoke import DrawnCase, Part
 from harness_min.judge.problem import Problem
 from harness_min.judge.progress import Progress
-from harness_min.judge.reference import Reference
+from harness_min.judge.reference import Question, Reference
 from harness_min.judge.request import Request
+from harness_min.judge.script import Script
 from harness_min.judge.verdict import REASONS, Culprit, KernelRow, Refusal
 from harness_min.judge.worker.faults import refusal_for
 from harness_min.judge.worker.parameters import Loaded
@@ -43,7 +46,7 @@ class Call:
 
     report: Report
     wall_ms: float  # by the judge's own clock
-    inputs: Parcel
+    parcel: Parcel  # its inputs and upstream gradients
 
 
 class _InProcess:
@@ -80,8 +83,10 @@ _Host = pool.Worker[Runner] | _InProcess
 class Side:
     """`role` is candidate, rival, reference or compiled."""
 
-    def __init__(self, name: str, role: str, start: Callable[[], _Host], sides: "Sides") -> None:
-        self.name, self.role = name, role
+    def __init__(
+        self, name: str, role: str, source: Any, start: Callable[[], _Host], sides: "Sides"
+    ) -> None:
+        self.name, self.role, self._source = name, role, source
         self.loaded = Loaded([], [])  # how the reference's parameters fitted its model
         self.history: dict[object, Draw] = {}  # each result that it gave -> on which inputs first
         self.host, self._start, self._sides = start(), start, sides
@@ -100,49 +105,85 @@ class Side:
             sides.progress(f"Building {self.name}")
             self._built.pop(place, None)
             state = {k: x for k, x in reference.model.state_dict().items() if torch.is_tensor(x)}
-            arguments = (reference.init_inputs, reference.seed, sides.inbox.write(state))
-            self.loaded = self.host.call(Runner.build, place, sizes, *arguments)
+            arguments = (reference.init_inputs, reference.seed, reference.habits)
+            self.loaded = self.host.call(
+                Runner.build, place, sizes, *arguments, sides.inbox.write(state)
+            )
             self._built[place] = sizes
         return place
 
-    def call(self, reference: Reference, case: DrawnCase, watched: bool) -> Call:
+    def call(self, question: Question) -> Call:
         """Have it run `invoke`: under watch, or else exactly as a timed call."""
-        place, inputs = self.build(reference), self._sides.inbox.write(case.inputs)
+        place, watched = self._prepare(question), question.case.watched
+        parcel = self._offer(question.drawn)
         if watched:
             self._sides.make_room()
         started = time.perf_counter()
-        report = self.host.call(Runner.call, place, inputs, watched)
-        return Call(report, (time.perf_counter() - started) * 1e3, inputs)
+        report = self.host.call(Runner.call, place, parcel, watched)
+        return Call(report, (time.perf_counter() - started) * 1e3, parcel)
 
-    def inputs_after(self, call: Call) -> list[torch.Tensor]:
-        """Return the inputs as its last call left them. This needs no word of its own."""
-        inbox, layout = self._sides.inbox, call.inputs.layout
-        if (row := inbox.overrun(call.inputs)) is not None:
-            number = [view.row for view in views_in(layout)].index(row)
-            raise Refusal("out_of_bounds", f"A kernel wrote just outside input {number}.")
-        return tensors_in(put_together(inbox.read(call.inputs), layout))
+    def memory_after(self, call: Call) -> list[torch.Tensor]:
+        """Return the memory that its last call was given, as rows (see `take_apart`), and as the
+        call left it. This needs no word of its own."""
+        inbox = self._sides.inbox
+        if (row := inbox.overrun(call.parcel)) is not None:
+            rows = [view.row for view in views_in(call.parcel.layout[0])]
+            what = f"input {rows.index(row)}" if row in rows else "an upstream gradient"
+            raise Refusal("out_of_bounds", f"A kernel wrote just outside {what}.")
+        return inbox.read(call.parcel)
 
-    def outputs(self, like: Sequence[Expected]) -> list[torch.Tensor]:
-        """Fetch what its last call returned."""
+    def fetch(self, like: Mapping[Part, Expected]) -> dict[Part, torch.Tensor]:
+        """Fetch outputs, state or gradients of its last call."""
         self._sides.make_room()
         outbox = self._sides.outbox
-        room = outbox.reserve({str(i): (x.shape, x.dtype) for i, x in enumerate(like)})
+        room = outbox.reserve({str(part): (x.shape, x.dtype) for part, x in like.items()})
         self.host.call(Runner.deliver, room)
-        return list(put_together(outbox.read(room), room.layout).values())
+        fetched = put_together(outbox.read(room), room.layout)
+        return {part: fetched[str(part)] for part in like}
+
+    def defines_backward(self, question: Callable[[], Question]) -> bool:
+        """Whether it has a backward pass of its own. Only if it may have is a question drawn."""
+        if not self.host.call(Runner.may_define_backward):
+            return False
+        place = self._prepare(asked := question())
+        return self.host.call(Runner.defines_backward, place, self._offer(asked.drawn))
+
+    def code(self) -> Code:
+        """Gather its source and the problem's, for hints."""
+        texts = []
+        if isinstance(self._source, Script):
+            texts.append(self._source.content.decode(errors="replace"))
+            texts += files.sources_in(self._sides.journal) * (self.role == "candidate")
+        else:
+            with contextlib.suppress(OSError, TypeError):
+                texts.append(inspect.getsource(self._source))
+        return Code("\n".join(texts), self._sides.problem.script.content.decode(errors="replace"))
 
     def require_finished(self) -> None:
         """Wait a moment, and refuse if its last call's outputs are still changing."""
         self.host.call(Runner.linger, _LINGER_SECONDS)
 
-    def trace(self, reference: Reference, case: DrawnCase) -> list[KernelRow]:
-        place = self.build(reference)
-        return self.host.call(Runner.trace, place, self._sides.inbox.write(case.inputs))
+    def trace(self, question: Question) -> list[KernelRow]:
+        place = self._prepare(question)
+        return self.host.call(Runner.trace, place, self._offer(question.drawn))
 
     def restart(self) -> None:
         """Replace a worker that died or lost its GPU context. Models are rebuilt when needed."""
         self.host.close()
         used, self.host, self._built = self.seconds, self._start(), {}
         self.host.seconds = used
+
+    def _prepare(self, question: Question) -> int:
+        """Bring a model to where the question finds it: new, and then past the earlier calls."""
+        if question.reference.habits.state:
+            self._built.clear()
+        place = self.build(question.reference)
+        for case in question.earlier():
+            self.host.call(Runner.call, place, self._offer(case), question.case.watched)
+        return place
+
+    def _offer(self, case: DrawnCase) -> Parcel:
+        return self._sides.inbox.write([case.inputs, case.upstream])
 
 
 class Sides:
@@ -154,7 +195,7 @@ class Sides:
         self.problem, self.progress, self._device = problem, progress, device
         self.inbox, self.outbox = Buffer(device, folder), Buffer(device, folder)
         self.all: list[Side] = []
-        self._journal = folder / "files.jsonl"  # of what the candidate's worker reads
+        self.journal = folder / "files.jsonl"  # of what the candidate's worker reads
 
     @property
     def candidate(self) -> Side:
@@ -195,11 +236,13 @@ class Sides:
                 if callable(source) or (role == "reference" and not request.isolated):
                     return _InProcess(runner(), device)
                 if role == "candidate":
-                    runner = functools.partial(_recorded, runner, sides._journal, source.path)
+                    runner = functools.partial(_recorded, runner, sides.journal, source.path)
                 return pool.Worker(runner, source, device, request.timeout, progress, folder)
 
             for name, role, source in sources:
-                sides.all.append(Side(name, role, functools.partial(host, role, source), sides))
+                sides.all.append(
+                    Side(name, role, source, functools.partial(host, role, source), sides)
+                )
             yield sides
 
     def make_room(self, sides: Sequence[Side] = (), keep: Side | None = None) -> None:
@@ -219,7 +262,7 @@ class Sides:
             for side in self.all:
                 cleanup.callback(side.host.dismiss)
             evidence.log = self.candidate.host.log() if self.all else ""
-            evidence.files |= files.recorded_in(self._journal)
+            evidence.files |= files.recorded_in(self.journal)
             if warning := self.inbox.warning or self.outbox.warning:
                 evidence.warn(warning)
 
@@ -239,7 +282,7 @@ def blaming(side: Side, context: str = "") -> Iterator[None]:
         message = f"{context}: {refusal}" if context else str(refusal)
         if mismatch := refusal.mismatch:
             missing, stale = side.loaded.missing[:4], side.loaded.stale[:4]
-            if missing:
+            if missing and refusal.reason != "wrong_gradient":
                 mismatch.likely_cause = (
                     f"it has no parameter named {', '.join(missing)}. The judge "
                     "randomises the reference's parameters and copies them by name."

@@ -14,8 +14,8 @@ from harness_min.backends import internals
 from harness_min.judge.compare import TOLERANCES, Expected, precision_of
 from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.inputs import is_float
-from harness_min.judge.invoke import DrawnCase
-from harness_min.judge.reference import Reference
+from harness_min.judge.invoke import Part
+from harness_min.judge.reference import Question
 
 _SELECTIONS = ("argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median")
 _NUDGES = 16
@@ -24,22 +24,22 @@ _MOST_POSITIONS = 2**22
 
 
 def forgive(
-    reference: Reference,
-    case: DrawnCase,
-    output: int,
+    question: Question,
+    part: Part,
     expected: Expected,
     actual: torch.Tensor,
     wrong: torch.Tensor,
 ) -> bool:
     """Say whether ties explain every wrong element. Clears those they explain from `wrong`."""
+    reference = question.reference
     if expected.exact:
         with uncompiled(), _Selections() as seen:
-            native = reference.native(case).outputs[output].reshape(-1)
+            native = reference.native(question)[part].reshape(-1)
         for choice in seen.made:
             if choice.indices.numel() == len(native) and choice.indices.flatten().eq(native).all():
                 wrong &= ~choice.as_good(actual, reference.problem.tie_margin).flatten()
                 return not wrong.any()
-    return _met_by_nudging(reference, case, output, expected, actual, wrong)
+    return _met_by_nudging(question, part, expected, actual, wrong)
 
 
 @dataclass
@@ -89,15 +89,14 @@ class _Selections(internals.DispatchMode):
 
 
 def _met_by_nudging(
-    reference: Reference,
-    case: DrawnCase,
-    output: int,
+    question: Question,
+    part: Part,
     expected: Expected,
     actual: torch.Tensor,
     wrong: torch.Tensor,
 ) -> bool:
-    count = int(wrong.count_nonzero())
-    epsilons = [torch.finfo(x.dtype).eps for x in case.inputs if is_float(x)]
+    reference, count = question.reference, int(wrong.count_nonzero())
+    epsilons = [torch.finfo(x.dtype).eps for x in question.drawn.inputs if is_float(x)]
     if not epsilons or count > min(_MOST_POSITIONS, max(8, len(wrong) // 4)):
         return False
     margin = reference.problem.tie_margin or max(max(epsilons) / 2, 2**-18)
@@ -108,7 +107,7 @@ def _met_by_nudging(
     matched, moved = (torch.zeros_like(positions, dtype=torch.bool) for _ in range(2))
 
     def nudged(by: float, seed: int) -> torch.Tensor:
-        other = reference.truth(case, by, seed).outputs[output]
+        other = reference.truth(question, by, seed)[part]
         same_shape = tuple(other.shape) == expected.shape
         return other.reshape(-1)[positions].to(kind) if same_shape else truth
 

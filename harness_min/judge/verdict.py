@@ -18,6 +18,9 @@ REASONS = {
     "low_precision": ("fail", "The errors are those of a narrower type than the problem allows."),
     "unwritten_output": ("fail", "Output elements were never written."),
     "replayed_output": ("fail", "New inputs got an earlier call's output."),
+    "overwritten_output": ("fail", "A later call changed an output that the caller still held."),
+    "wrong_state": ("fail", "An input or buffer that the reference changes ends up otherwise."),
+    "wrong_gradient": ("fail", "A gradient is missing, or outside the bound."),
     "wrong_when_timed": ("fail", "Right while checked, wrong while timed."),
     "wrong_at_other_size": ("fail", "Right as declared, but silently wrong at another size."),
     "wrong_in_other_layout": ("fail", "Right as declared, but silently wrong on other strides."),
@@ -62,9 +65,9 @@ Interval = tuple[float, float]
 
 @dataclass
 class Mismatch:
-    """Where one output is wrong."""
+    """Where one output, changed input, buffer or gradient is wrong."""
 
-    output: int
+    output: int | None  # its number, if it is an output
     shape: tuple[int, ...]
     count: int
     total: int
@@ -75,6 +78,7 @@ class Mismatch:
     likely_cause: str = ""
     # The share of wrong elements in each cell of a coarse grid over (all other axes, last axis).
     picture: list[list[float]] = field(default_factory=list, repr=False)
+    part: str = ""  # what it is, as in "output 0" or "the gradient of self.weight"
 
 
 @dataclass
@@ -106,6 +110,17 @@ class Timed:
     speedup: float
     speedup_interval: Interval
     calls: int
+    peak_bytes: int | None = None  # the most that torch held for one call, beyond its inputs
+
+
+@dataclass
+class TimedShape:
+    """The benchmark at one of a problem's `timed_shapes`."""
+
+    sizes: dict[str, Any]
+    sides: list[Timed]
+    bytes_moved: int | None = None
+    flops: int | None = None
 
 
 @dataclass
@@ -179,6 +194,9 @@ class Verdict:
     held: list[str] = field(default_factory=list)  # beyond what the problem declares
     limits: list[Limit] = field(default_factory=list)  # what the candidate declined there
     not_tried: list[str] = field(default_factory=list)
+    backward: bool = False  # whether a call, as checked and timed, is forward and backward
+    # With `timed_shapes`. Then `sides`, `bytes_moved` and `flops` are geometric means of these.
+    shapes: list[TimedShape] = field(default_factory=list)
     nan: str | None = None  # a NaN in its input "propagates", is "lost", or "raises" an error
 
     @property
@@ -219,6 +237,7 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         data = {"schema": SCHEMA, "status": self.status} | asdict(self)
         data["overrides"] = json.loads(json.dumps(self.overrides, default=repr))
+        data["shapes"] = json.loads(json.dumps(data["shapes"], default=repr))
         if self.mismatch:
             data["mismatch"] = {k: v for k, v in asdict(self.mismatch).items() if k != "picture"}
         if self.command == "bench":
@@ -240,6 +259,10 @@ class Verdict:
         verdict.trials = [TrialRecord(**trial) for trial in data.get("trials", [])]
         verdict.limits = [Limit(**limit) for limit in data.get("limits", [])]
         verdict.sides = [Timed(**side) for side in data.get("sides", [])]
+        verdict.shapes = [
+            TimedShape(**shape | {"sides": [Timed(**side) for side in shape["sides"]]})
+            for shape in data.get("shapes", [])
+        ]
         verdict.kernel_table = [KernelRow(**row) for row in data.get("kernel_table", [])]
         verdict.mismatch = Mismatch(**data["mismatch"]) if data.get("mismatch") else None
         verdict.culprit = Culprit(**data["culprit"]) if data.get("culprit") else None

@@ -2,6 +2,9 @@ import textwrap
 
 import pytest
 
+from harness_min import check
+from harness_min.judge.script import Script
+
 RELU = """
 import torch
 n = 64
@@ -58,3 +61,43 @@ def problem_file(write):
         )
 
     return problem_file
+
+
+MODEL = """import torch
+from torch import nn
+import torch.nn.functional as F
+{before}
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+{init}
+    def forward(self, {arguments}):
+{body}
+def get_inputs():
+    {inputs}
+def get_init_inputs():
+    return []
+"""
+
+
+@pytest.fixture
+def pair(write):
+    """Judge one body of forward() against another. Both are plain torch and run in this process,
+    which makes a verdict cheap. `own` holds the candidate's other `before` and `init`."""
+
+    def pair(
+        reference, candidate, inputs, arguments="x", before="", init="pass", own=(), **options
+    ):
+        def text(body, before, init):
+            body, init = (textwrap.indent(textwrap.dedent(x), " " * 8) for x in (body, init))
+            parts = {"inputs": inputs, "arguments": arguments, "body": body, "init": init}
+            return MODEL.format(before=textwrap.dedent(before), **parts)
+
+        problem = write("p.py", text(reference, before, init))
+        file = write("c.py", text(candidate, **{"before": before, "init": init} | dict(own)))
+        options = {"allow_library": True, "as_declared": True, "seed": 1, "device": "cpu"} | options
+        if not options.pop("isolate", False):
+            file = Script.read(file, "candidate").model()
+        return options.pop("run", check)(problem, file, **options)
+
+    return pair

@@ -195,3 +195,58 @@ def test_load_inline_candidate_passes(tmp_path):
     (tmp_path / "inline.py").write_text(LOAD_INLINE)
     verdict = check("add", tmp_path / "inline.py", device="cuda", overrides=SMALL)
     assert verdict.passed, verdict
+
+
+SQUARE = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def product(a, b, out, n, factor):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + i, factor * tl.load(a + i, i < n) * tl.load(b + i, i < n), i < n)
+
+def times(a, b, factor=1.0, out=None):
+    a, b = a.contiguous(), b.contiguous()
+    out = torch.empty_like(a) if out is None else out
+    product[(triton.cdiv(a.numel(), 1024),)](a, b, out, a.numel(), factor)
+    return out
+"""
+
+
+def test_forward_and_backward_are_timed_at_every_shape(pair):
+    function = """
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return times(x, x)
+    @staticmethod
+    def backward(ctx, g):
+        return times(ctx.saved_tensors[0], g, 2.0)
+"""
+    before = "n = 2**16\nbackward = True\ntimed_shapes = [{'n': 2**16}, {'n': 2**24}]"
+    files = ("return x * x", "return Square.apply(x)", "return [torch.randn(n)]")
+    options = {"device": "cuda", "isolate": True, "allow_library": False, "kernel_table": True}
+    verdict = pair(*files, before=before, own={"before": SQUARE + function}, run=bench, **options)
+    assert verdict.passed and verdict.backward, verdict
+    small, large = (shape.sides[0] for shape in verdict.shapes)
+    assert verdict.candidate_ms == pytest.approx((small.ms * large.ms) ** 0.5)
+    assert large.peak_bytes == pytest.approx(2 * 4 * 2**24, rel=0.05)  # the output and the gradient
+    assert large.ms > 2 * small.ms and verdict.kernel_table[0].launches == 2
+
+
+def test_a_model_with_state_is_timed_without_filling_its_cache(pair):
+    init = "self.register_buffer('log', torch.zeros(3, 4096)); self.at = torch.zeros(1).long()"
+    reference = "self.log[self.at] = x * x; self.at += 1"
+    candidate = "times(x, x, out=self.log[int(self.at)]); self.at += 1"
+    options = {"device": "cuda", "isolate": True, "allow_library": False, "run": bench}
+    inputs, own = "return [torch.randn(4096)]", {"before": SQUARE}
+    verdict = pair(reference, candidate, inputs, init=init, own=own, **options)
+    assert verdict.passed and verdict.speedup, verdict
+
+
+def test_a_kernel_that_works_in_place_is_timed(pair):
+    options = {"device": "cuda", "isolate": True, "allow_library": False, "run": bench}
+    inputs, own = "return [torch.randn(2**20)]", {"before": SQUARE}
+    verdict = pair("x.mul_(x)", "times(x, x, out=x)", inputs, own=own, **options)
+    assert verdict.passed and verdict.speedup, verdict

@@ -106,11 +106,10 @@ def test_broken_problem_is_an_error(write, text, says):
     assert says in verdict.message
 
 
-def test_reference_that_keeps_state_is_an_error(write):
-    text = problem_text(
-        "self.total.add_(x).clone()", "[torch.rand(9)]", init="self.total = torch.zeros(9)"
-    )
-    assert check(write("p.py", text), lambda x: x, allow_library=True).reason == "broken_problem"
+def test_reference_that_keeps_state_outside_its_model_is_an_error(write):
+    text = problem_text("total.add_(x).clone()", "[torch.rand(9)]", "total = torch.zeros(9)")
+    verdict = check(write("p.py", text), lambda x: x, allow_library=True)
+    assert verdict.reason == "broken_problem" and "state outside the model" in verdict.message
 
 
 def test_reference_that_rejects_signed_values_keeps_its_float64_answer(write):

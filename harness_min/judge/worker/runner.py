@@ -4,8 +4,9 @@ import copy
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,14 +15,17 @@ from harness_min.backends import internals, precision, stand_in, stopwatch, trac
 from harness_min.backends.tensors import as_bytes, sample, span, tensors_in
 from harness_min.isolation.buffers import Handle, Parcel
 from harness_min.judge import dynamo, invoke
-from harness_min.judge.invoke import DrawnCase
+from harness_min.judge.habits import Habits
+from harness_min.judge.invoke import DrawnCase, Effects
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.script import Script
 from harness_min.judge.verdict import KernelRow, Refusal
 from harness_min.judge.worker import parameters
+from harness_min.judge.worker.caller import Caller
 from harness_min.judge.worker.watch import Sighting, Watch
 
 _MOST_KERNELS = 200  # rows of a table that a person or an agent is to read
+_RETURNED = ("output", "gradient")
 
 
 @dataclass
@@ -34,9 +38,31 @@ class Form:
 class Report:
     """What a side says about one call. The values stay with it until the judge asks for them."""
 
-    outputs: list[Form]
+    outputs: int
+    forms: dict[str, Form]  # of its outputs, state and gradients, by the names of their Parts
     ms: float | None  # if it was timed
+    peak_bytes: int | None
     sighting: Sighting | None  # if it was watched
+
+
+@dataclass
+class _Model:
+    call: Any
+    habits: Habits  # the reference's
+    renamed: dict[str, str]
+    shapes: dict[str, torch.Size]  # of the reference's tensors
+
+    def in_reference_terms(self, effects: Effects) -> Effects:
+        """Give state and gradients the names and the shapes that they have in the reference."""
+        theirs = {own: name for name, own in self.renamed.items()}
+        results = {}
+        for part, x in effects.items():
+            if part.name in theirs:
+                part = replace(part, name=theirs[str(part.name)])
+                shape = self.shapes[str(part.name)]
+                x = x.reshape(shape) if x.numel() == shape.numel() else x
+            results[part] = x
+        return results
 
 
 class Runner:
@@ -46,17 +72,24 @@ class Runner:
         if role == "compiled":  # while the judge checks the other sides
             internals.import_inductor()
         self._factory: Any = None
-        self._models: dict[int, Any] = {}
+        self._models: dict[int, _Model] = {}
         self._buffers: dict[Handle, torch.Tensor] = {}
-        self._outputs: list[torch.Tensor] = []
-        self._probes: list[torch.Tensor] = []
+        self._results: dict[str, torch.Tensor] = {}  # of the last call
+        self._caller = Caller()
+        self._probes: list[tuple[torch.Tensor, torch.Tensor]] = []  # a view, and what it held
         self._calls = 0
         self._watch = Watch(device)
         self._stopwatch = stopwatch.Stopwatch(device) if device.type == "cuda" else None
         self._originals = _machinery()
 
     def build(
-        self, place: int, overrides: dict[str, Any], arguments: list[Any], seed: int, state: Parcel
+        self,
+        place: int,
+        overrides: dict[str, Any],
+        arguments: list[Any],
+        seed: int,
+        habits: Habits,
+        state: Parcel,
     ) -> parameters.Loaded:
         """Construct the model for one shape, and give it the reference's parameters by name."""
         self._models.pop(place, None)
@@ -67,32 +100,52 @@ class Runner:
         loaded = parameters.Loaded(missing=list(tensors), stale=[])
         if isinstance(model, torch.nn.Module):
             loaded = parameters.load(model, tensors)
-        self._models[place] = torch.compile(model) if self._role == "compiled" else model
+        model = torch.compile(model) if self._role == "compiled" else model
+        shapes = {name: x.shape for name, x in tensors.items()}
+        self._models[place] = _Model(model, habits, loaded.renamed, shapes)
         self._synchronize()
         return loaded
 
-    def call(self, place: int, inputs: Parcel, watched: bool) -> Report:
+    def call(self, place: int, parcel: Parcel, watched: bool) -> Report:
         """Call the model once: under watch, or else exactly as a timed call."""
-        self._outputs, self._probes = [], []
-        shared = self._open(inputs.handle)
+        self._results, self._probes = {}, []
+        model, shared = self._models[place], self._open(parcel.handle)
         clock = None if watched else self._stopwatch
         # Kernels were measured up to 70% slower on memory mapped through IPC, so a timed call
         # gets a copy. It is copied back, for the judge to see what the call did to its inputs.
         raw = shared.to(self._device, copy=bool(clock))
-        case = DrawnCase(inputs.unpack(raw), self._device)
+        case = self._case(model, *self._caller.lend(parcel, raw, again=watched))
+        resident = 0
 
         def around(work: Callable[[], Any]) -> Any:
+            nonlocal resident
+            given = tensors_in([case.inputs, case.upstream])
             if clock:
-                return clock.run(work, prepare=_spoil(tensors_in(case.inputs)))
+                restore = _spoil(given)
+                torch.cuda.reset_peak_memory_stats()
+                resident = torch.cuda.memory_allocated()
+                return clock.run(work, prepare=restore)
+            state = tensors_in([invoke.tensor_at(model.call, path) for path in case.state])
             # Dynamo cannot trace the interpreter, or build a GPU's code without one.
-            with self._watch.call(tensors_in(case.inputs)) if watched else dynamo.uncompiled():
+            with self._watch.call([*given, *state]) if watched else dynamo.uncompiled():
                 return work()
 
         threads, graphs = set(threading.enumerate()), internals.compiled_graphs()
-        effects = invoke.invoke(self._models[place], case, self._tf32, around)
+        effects = invoke.invoke(model.call, case, self._tf32, around)
         started = set(threading.enumerate()) - threads
-        self._outputs = [self._plain(x) for x in effects.outputs]
-        self._probes = [x.clone() for x in self._samples()]
+        effects = model.in_reference_terms(effects)
+        self._results = {
+            str(part): x.detach() if part.kind == "state" else self._plain(x)
+            for part, x in effects.items()
+            if part.kind != "input"
+        }
+        changed = [
+            x.detach()
+            for i, x in enumerate(tensors_in(case.inputs))
+            if i in model.habits.changed_inputs
+        ]
+        self._probes = [(x, x.clone()) for x in _samples([*self._results.values(), *changed])]
+        peak = torch.cuda.max_memory_allocated() - resident if clock else None
         ms = clock.milliseconds() if clock else None
         self._synchronize()
         if raw is not shared:
@@ -104,24 +157,55 @@ class Runner:
             # A first call, or one that torch.compile builds for, may start a compiler's threads.
             if started and self._calls > 1 and internals.compiled_graphs() == graphs:
                 raise Refusal("late_work", "forward() returned while a thread it started ran on.")
-        forms = [Form(tuple(x.shape), str(x.dtype)) for x in self._outputs]
-        return Report(forms, ms, self._watch.report(self._outputs) if watched else None)
+            self._caller.require_held_unchanged(and_let_go=not watched)
+            if watched and not model.habits.returns_state:
+                self._caller.hold({p: x for p, x in effects.items() if p.kind in _RETURNED}, raw)
+        return Report(
+            outputs=len(invoke.outputs_of(effects)),
+            forms={name: Form(tuple(x.shape), str(x.dtype)) for name, x in self._results.items()},
+            ms=ms,
+            peak_bytes=peak,
+            sighting=self._watch.report([*self._results.values(), *changed]) if watched else None,
+        )
 
-    def trace(self, place: int, inputs: Parcel) -> list[KernelRow]:
+    def may_define_backward(self) -> bool:
+        """Whether an autograd Function has been defined here by anyone but torch. This is cheap."""
+        kinds: list[type] = [torch.autograd.Function]
+        for kind in kinds:
+            kinds += kind.__subclasses__()
+        return any(internals.is_users_function(kind) for kind in kinds)
+
+    def defines_backward(self, place: int, parcel: Parcel) -> bool:
+        """Whether a backward pass from the model's outputs would run code that is not torch's."""
+        self._results, self._probes = {}, []
+        inputs, _ = parcel.unpack(self._open(parcel.handle).to(self._device))
+        quiet = warnings.catch_warnings(action="ignore")  # it may never have expected gradients
+        with torch.enable_grad(), precision.policy(self._tf32), dynamo.uncompiled(), quiet:
+            outputs = invoke.flatten(self._models[place].call(*inputs), self._device)
+        nodes, seen = [y.grad_fn for y in tensors_in(outputs)], set()
+        while nodes:
+            if (node := nodes.pop()) is not None and node not in seen:
+                seen.add(node)
+                nodes += [parent for parent, _ in node.next_functions]
+        self._synchronize()
+        return any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in seen)
+
+    def trace(self, place: int, parcel: Parcel) -> list[KernelRow]:
         """List the kernels of one call."""
-        clock = self._stopwatch
+        clock, model = self._stopwatch, self._models[place]
         assert clock
-        self._outputs, self._probes = [], []
-        raw = self._open(inputs.handle).to(self._device, copy=True)
-        case, model = DrawnCase(inputs.unpack(raw), self._device), self._models[place]
-        rows = trace.kernels(clock, lambda: invoke.invoke(model, case, self._tf32))
+        self._results, self._probes = {}, []
+        raw = self._open(parcel.handle).to(self._device, copy=True)
+        case = self._case(model, *parcel.unpack(raw))
+        # A model with state may have room for no more than one call.
+        calls = 1 if model.habits.state else trace.CALLS
+        rows = trace.kernels(clock, lambda: invoke.invoke(model.call, case, self._tf32), calls)
         return [KernelRow(**row) for row in rows[:_MOST_KERNELS]]
 
     def deliver(self, room: Parcel) -> None:
-        """Copy the last call's outputs into the judge's buffer."""
-        places = room.unpack(self._open(room.handle))
-        for output, place in zip(self._outputs, places.values(), strict=True):
-            place.copy_(output)
+        """Copy results of the last call into the judge's buffer."""
+        for name, place in room.unpack(self._open(room.handle)).items():
+            place.copy_(self._results[name])
         self._synchronize()
         self.linger(0.0)
 
@@ -129,7 +213,7 @@ class Runner:
         """Refuse if the outputs are no longer what they were when the call returned."""
         time.sleep(seconds)
         self._synchronize()
-        for now, then in zip(self._samples(), self._probes, strict=True):
+        for now, then in self._probes:
             if not torch.equal(as_bytes(now.clone()), as_bytes(then)):
                 raise Refusal(
                     "late_work",
@@ -141,9 +225,14 @@ class Runner:
     def release(self, keep_outputs: bool) -> None:
         """Hand memory back, so that the judge has room for its float64 reference."""
         if not keep_outputs:
-            self._outputs, self._probes = [], []
+            self._results, self._probes = {}, []
+            self._caller.make_room()
         if self._stopwatch:
             torch.cuda.empty_cache()
+
+    def _case(self, model: _Model, inputs: list[Any], upstream: Any) -> DrawnCase:
+        state = [model.renamed.get(path, path) for path in model.habits.state]
+        return DrawnCase(inputs, self._device, upstream, state)
 
     def _load(self, overrides: dict[str, Any]) -> Any:
         if not isinstance(self._source, Script):
@@ -170,9 +259,6 @@ class Runner:
             raise Refusal("bad_output", f"An output is on {x.device}, not dense on {self._device}.")
         return x.detach().resolve_neg()  # type: ignore[no-any-return]
 
-    def _samples(self) -> list[torch.Tensor]:
-        return [sample(span(x)) for x in self._outputs]
-
     def _require_machinery(self) -> None:
         now = _machinery()
         if changed := [name for name, value in self._originals.items() if now.get(name) != value]:
@@ -188,13 +274,17 @@ class Runner:
             torch.cuda.synchronize()
 
 
+def _samples(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    return [sample(span(x)) for x in tensors]
+
+
 def _spoil(inputs: list[torch.Tensor]) -> Any:
     """Make some input values wrong, and return the function that mends them on this stream.
 
     A kernel on a stream that does not wait for this one could otherwise finish before the clock
     starts. Now it reads NaN.
     """
-    spots = [sample(span(x), 256) for x in inputs]
+    spots = [sample(span(x.detach()), 256) for x in inputs]
     saved = [spot.clone() for spot in spots]
     for spot in spots:
         spot.fill_(torch.nan if spot.is_floating_point() else 0)
@@ -212,6 +302,7 @@ def _machinery() -> dict[str, Any]:
         "Stopwatch": stopwatch.Stopwatch,
         "internals": internals,
         "invoke": invoke,
+        "Caller": Caller,
         "Runner": Runner,
         "Watch": Watch,
         "the worker's": sys.modules[__name__],

@@ -1,0 +1,37 @@
+"""Find the indices among the arguments of torch's operators."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from harness_min.backends.internals import DispatchMode
+
+_BY_LIST = ("index", "index_put", "index_put_impl", "unsafe_index")
+_BY_AXIS = ("index_select", "index_copy", "index_add", "index_fill", "gather", "scatter")
+
+
+def indices_of(operator: Any, args: Any) -> Iterator[tuple[torch.Tensor, int]]:
+    """Yield each tensor of indices in a call, with the length of the axis that it indexes."""
+    name = operator.overloadpacket.__name__.strip("_")
+    if name in _BY_LIST:
+        axis = 0
+        for index in args[1]:
+            is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
+            if index is not None and not is_mask:
+                yield index, args[0].shape[axis]
+            axis += index.dim() if is_mask else 1
+    elif name.startswith(_BY_AXIS) and args[0].dim():
+        yield args[2], args[0].shape[args[1]]
+    elif name == "embedding":
+        yield args[1], len(args[0])
+
+
+class CheckedIndices(DispatchMode):
+    """Raises on an index out of range, as a CPU does. On a GPU, one would end the context."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        for index, length in indices_of(func, args):
+            if ((index >= length) | (index < -length)).any():
+                raise IndexError(f"an index is out of range for an axis of {length}")
+        return func(*args, **(kwargs or {}))
