@@ -38,7 +38,7 @@ def running(root, eventually):
     started = []
 
     def running(first):
-        agent = f"{first}; sleep 600 & echo $! > draft; mv draft pid; wait"
+        agent = f"{first}; sleep 0.02; sleep 600 & echo $! > draft; mv draft pid; wait"
         command = [sys.executable, "-c", LOOP, root, agent]
         process = subprocess.Popen(
             command,

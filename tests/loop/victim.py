@@ -15,6 +15,7 @@ import yaml  # noqa: F401  (or every fork would import it)
 
 from harness_min import loop
 from harness_min.loop.report import chart
+from harness_min.loop.store import witness
 from tests.loop.scripted import ScriptedJudge, kernel
 
 TIMES = [5, 1, 4]
@@ -61,6 +62,7 @@ def killed(root, moment):
 def main(pristine, scratch):
     os.fsync = lambda descriptor: None  # it matters only if the machine dies too
     chart.speedups = lambda experiments: ""  # slow, and it writes nothing
+    witness.DOUBT_NS = 0  # this agent is killed within microseconds of its last write
     problem = (pristine / "solution/model.py").read_bytes()
     for moment in itertools.count():
         root = shutil.copytree(pristine, scratch / str(moment))

@@ -51,8 +51,10 @@ class Recovery:
             for path in sorted({*ours, *there})
             if not guard.same(guard.read(self.root / path), found.ledger.files.get(path))
         ]
-        unwritten = found.attempt is None and differing == ours[-1:] and there == ours[:-1]
-        return bool(there and differing) and not unwritten and self._later(differing[0])
+        if not there or not differing:
+            return False
+        unwritten = found.attempt is None and differing[0] not in there
+        return not unwritten and self._later(differing[0])
 
     def _is_the_users(self, path: str, now: Journal) -> bool:
         if path in now.spared:

@@ -17,6 +17,9 @@ from pathlib import Path
 if sys.platform != "win32":
     import fcntl
 
+# The shell takes a moment to wake, and a file's clock may tick only every 4 ms. So a change that
+# seems to come just before the end may have come after it, and the doubt goes to the user.
+DOUBT_NS = 5_000_000
 _BEAT = (
     0.25  # seconds; an agent's edit in the last of these before a power cut counts as the user's
 )
@@ -59,4 +62,4 @@ def ended(stamp: Path, wait: bool) -> int | None:
             fcntl.flock(stream, fcntl.LOCK_SH | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             return None
-        return stamp.stat().st_mtime_ns
+        return stamp.stat().st_mtime_ns - DOUBT_NS
