@@ -24,7 +24,7 @@ _CPU = torch.device("cpu")
 _FAULTS = ("race", "out_of_bounds", "misaligned_access", "divergent_barrier", "uninitialized_read")
 _SMALL = 2**19  # elements that take an emulator about as long as the GPU's trials take anyway
 _BEARABLE = 2**22  # where the sizes allow no less: several seconds for each call
-_MOST_ODD_SIZES = 4  # each may cost a build, and few operators have more axes
+_MOST_SHAPES = 4  # of the timed ones, and of the odd ones: each may cost a build
 
 
 @dataclass
@@ -105,8 +105,10 @@ def _changeable(sizes: Sizes, source: Script) -> list[Size]:
 def _cases(problem: Problem, source: Script, seed: int, only_declared: bool) -> Iterator[Case]:
     """Values seldom decide where a kernel goes, so there are few draws and several shapes."""
     plan = cases.plan(problem, seed)
+    timed = problem.timed_shapes[:_MOST_SHAPES]
     yield from plan[:2]
-    for case in plan:
+    yield Case("backward", plan[0].draw, backward=True)  # if it has one, asked for or not
+    for case in [*plan, *(cases.timed_shape(sizes, seed) for sizes in timed)]:
         if case.sizes and _fits(problem.resized(case.sizes), _BEARABLE):
             yield case
     if not only_declared and (found := outline(problem)):
@@ -117,7 +119,7 @@ def _cases(problem: Problem, source: Script, seed: int, only_declared: bool) -> 
             for size in _changeable(sizes, source)
             if size.value > max(capacity.STRUCTURAL, size.least) and size.value % 2 == 0
         ]
-        for size in even[:_MOST_ODD_SIZES]:
+        for size in even[:_MOST_SHAPES]:
             odd = sizes.overrides({size: size.value - 1})
             yield Case("odd size", Draw("given", derive(seed, "odd")), odd, declared=False)
 

@@ -16,6 +16,7 @@ from harness_min.judge.compare import precision_of
 from harness_min.judge.inputs import is_float
 from harness_min.judge.problem import Problem
 from harness_min.judge.request import DEFAULT_TIMEOUT, Candidate, read_candidate
+from harness_min.judge.verdict import Refusal
 from harness_min.profile import diagnosis
 from harness_min.profile import ncu as nsight
 from harness_min.profile.report import Finding, Profile
@@ -36,6 +37,10 @@ def profile(
     """
     with contextlib.suppress(ValueError, SetupError):  # bench reports those
         device = str(devices.choose(device))  # once, so that every step uses the same GPU
+    with contextlib.suppress(Refusal, TypeError):  # and these
+        # The table of kernels is for the main shape, so the call's time must be too.
+        if Problem(os.fspath(problem), options.get("overrides")).timed_shapes:
+            options["overrides"] = {**(options.get("overrides") or {}), "timed_shapes": []}
     verdict = judge.bench(problem, candidate, device=device, kernel_table=True, **options)
     result = Profile(verdict)
     if not verdict.candidate_ms:
@@ -43,6 +48,8 @@ def profile(
     sized, chosen = Problem(os.fspath(problem), verdict.overrides), torch.device(device)
     result.roofs = roofs(device)
     flops, precision = _work(sized)
+    if verdict.backward:  # what is counted is the forward pass alone
+        flops = sized.flops
     result.precision = precision if precision in result.roofs.tflops else "fp32"
     result.bandwidth_gbs = (verdict.bytes_moved or 0) / verdict.candidate_ms / 1e6
     result.tflops = flops / verdict.candidate_ms / 1e9 if flops else None

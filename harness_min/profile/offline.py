@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from harness_min.backends.tensors import tensors_in
 from harness_min.isolation import timeouts
 from harness_min.judge import capacity, pool, request
 from harness_min.judge.inputs import Draw
+from harness_min.judge.invoke import DrawnCase, invoke, outputs_of
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.progress import Progress
 from harness_min.judge.script import Script
@@ -109,13 +111,23 @@ class _Builder:
             with witness, languages.record_builds(targets, home == "cpu") as recorder:
                 inputs = Draw("given", seed=0).inputs(problem, device)
                 model = construct(candidate.model(), problem.init_inputs(0), 0, device)
-                with torch.no_grad():
-                    model(*inputs)
+                invoke(model, _case(problem, model, inputs, device))
         except Exception as error:
             if any(cause is witness.error for cause in causes(error)):
                 return None
             raise
         return list(recorder.builds.values())
+
+
+def _case(problem: Problem, model: Any, inputs: list[Any], device: torch.device) -> DrawnCase:
+    """Go backward too where the problem does, or those kernels would never be launched."""
+    case, tensors = DrawnCase(inputs, device), tensors_in(inputs)
+    if not any(x.requires_grad for x in tensors):
+        if not problem.backward:
+            return case
+        for x in tensors:
+            x.requires_grad_(x.is_floating_point())
+    return replace(case, upstream=[torch.ones_like(y) for y in outputs_of(invoke(model, case))])
 
 
 class _WitnessToMissingValues(TorchFunctionMode):

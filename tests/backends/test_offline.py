@@ -126,6 +126,13 @@ def test_a_launch_through_the_result_of_warmup_is_built(triton_add):
     assert "BLOCK=64" in report.builds[1].launch
 
 
+def test_the_kernels_of_a_backward_pass_are_built():
+    (rung, *_) = kernels.ladder("swiglu_training")
+    report = build("swiglu_training", rung, targets=["sm_90"])
+    assert report.status == "pass" and not report.needed_values, report
+    assert any("backward" in entry.kernel for entry in report.builds), report
+
+
 def test_gluon_builds_and_its_host_code_is_told_of_the_target(write):
     text = (Path(__file__).parents[1] / "languages" / "gluon_add.py").read_text()
     asks = "        assert torch.cuda.get_device_capability() == (10, 0)\n        return out"

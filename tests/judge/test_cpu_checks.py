@@ -44,6 +44,17 @@ class ModelNew(torch.nn.Module):
         double[(triton.cdiv(len(x), 1024),)](x, out, x.new_zeros(1), len(x))
         return out
 """
+RACY_BACKWARD = """
+racy = ModelNew()
+
+class Double(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: x + x)
+    backward = staticmethod(lambda context, upstream: racy(upstream))
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        return Double.apply(x)
+"""
 RACE = {"line": "tl.store(scratch, tl.load(scratch) + 1)"}
 STRAY = {"mask": "None"}
 ASSEMBLY = {"line": 'tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [i], tl.int32, True, 1)'}
@@ -93,6 +104,13 @@ def test_what_the_cpu_adds(tmp_path, name):
     else:
         assert ("held" if evidence.held else "not tried") == outcome, evidence
         assert words in "".join(evidence.not_tried)
+
+
+def test_a_backward_pass_is_checked_though_nobody_asked_for_it(tmp_path):
+    problem, candidate = write(tmp_path, 4096, **RACE)
+    candidate.write_text(candidate.read_text() + RACY_BACKWARD)
+    with pytest.raises(Refusal, match="A race"), beside(problem, candidate, Evidence({})) as finish:
+        finish()
 
 
 def test_a_candidate_that_is_no_file_is_said_not_to_be_checked(tmp_path):

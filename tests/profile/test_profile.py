@@ -3,7 +3,9 @@
 import json
 
 import pytest
+import torch
 
+import harness_min
 from harness_min.backends.trace import short_name, summarise
 from harness_min.course.recorded import Recording
 from harness_min.judge.verdict import KernelRow
@@ -56,6 +58,13 @@ def test_bytes_are_read_under_blackwells_names_too(values):
 def test_missing_counters_are_explained(text, says):
     with pytest.raises(ncu.NoCounters, match=says):
         ncu.parse(text)
+
+
+def test_only_the_main_shape_is_profiled(tmp_path):
+    text = (harness_min.kernels.ROOT / "add" / "model.py").read_text()
+    (problem := tmp_path / "model.py").write_text(text + "timed_shapes = [{'n': 5}, {'n': 6}]\n")
+    verdict = profile(problem, torch.add, allow_library=True, device="cpu").verdict
+    assert verdict.trials and not any("timed shape" in trial.name for trial in verdict.trials)
 
 
 def test_absent_ncu_is_explained(monkeypatch):
