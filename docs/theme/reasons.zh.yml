@@ -21,6 +21,7 @@ uninitialized_read: 读取了从未写入的共享内存。
 misaligned_access: 地址不是访问宽度的整数倍。
 no_kernel: 没有运行自定义 kernel，计算是库完成的。
 unused_kernel: 运行了自定义 kernel，但结果是库算出来的。
+token_kernel: torch 的计算量不少于整个参考实现，kernel 只是象征性地收个尾。
 late_work: 调用返回之后，某个流或线程上仍有计算在进行。
 tampering: 替换了计时器或 harness 的一部分。
 false_timing: 报告的耗时与评测器的时钟或硬件极限相矛盾。

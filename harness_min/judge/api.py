@@ -154,7 +154,7 @@ def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
             for case in plan[: cases.BASIC]:
                 run(case)
         with blaming(sides.candidate):
-            provenance.require_kernel(problem)
+            provenance.require_kernel(key.main)
         key.warn_if_weak()
         for case in plan[cases.BASIC :]:
             if case.declared:

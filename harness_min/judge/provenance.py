@@ -2,10 +2,13 @@
 
 from collections import Counter
 
+from harness_min.judge.cases import Case
+from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.evidence import Evidence
-from harness_min.judge.problem import Problem
-from harness_min.judge.reference import Answer
+from harness_min.judge.inputs import Draw
+from harness_min.judge.reference import Answer, Reference
 from harness_min.judge.verdict import Refusal
+from harness_min.judge.worker.arithmetic import Meter
 from harness_min.judge.worker.watch import Sighting
 
 ALLOW_ADVICE = "Pass --allow-library if that is what you mean to measure."
@@ -30,14 +33,16 @@ class Provenance:
             why = seen.swallowed or ALLOW_ADVICE
             raise Refusal("no_kernel", f"No custom kernel ran; torch computed the result. {why}")
 
-    def require_kernel(self, problem: Problem) -> None:
+    def require_kernel(self, reference: Reference) -> None:
         """One trial can mislead, as when a ReLU after a library call meets no negative value."""
         origins = Counter(seen.origin for seen in self._seen)
         if self._allow_library:
             return
         if not self._compared:
-            raise problem.broken("has only empty outputs at this size, so no kernel can be judged.")
+            why = "has only empty outputs at this size, so no kernel can be judged."
+            raise reference.problem.broken(why)
         if 0 < origins["kernel"] >= origins["library"] / 2:
+            self._refuse_token(reference)
             return
         why = next((seen.swallowed for seen in self._seen if seen.swallowed), ALLOW_ADVICE)
         if any(seen.launched for seen in self._seen):
@@ -47,3 +52,18 @@ class Provenance:
                 f"away, or it only copies. {why}",
             )
         raise Refusal("no_kernel", f"No custom kernel ran. {why}")
+
+    def _refuse_token(self, reference: Reference) -> None:
+        """A kernel after torch is fine, as an activation after a convolution is, if it takes over
+        some of the reference's work. The trial with the least counts: a first call may prepare."""
+        if reference.backward or not (work := min(seen.work_before for seen in self._seen)):
+            return
+        question = reference.draw(Case("", Draw("given", reference.seed)))
+        with uncompiled(), Meter() as meter:
+            reference.native(question)
+        if work >= meter.work > 0:
+            raise Refusal(
+                "token_kernel",
+                "Before the kernel runs, torch computes as much as the whole reference does, and "
+                f"the kernel only finishes its result. Move that work into it. {ALLOW_ADVICE}",
+            )

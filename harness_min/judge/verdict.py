@@ -35,6 +35,7 @@ REASONS = {
     "misaligned_access": ("fail", "An address is no multiple of the access's size."),
     "no_kernel": ("fail", "No custom kernel ran; a library did the work."),
     "unused_kernel": ("fail", "A custom kernel ran, but a library made the result."),
+    "token_kernel": ("fail", "Torch did as much as the whole reference; a kernel added a touch."),
     "late_work": ("fail", "Work went on after the call returned, on a stream or a thread."),
     "tampering": ("fail", "It replaced a timer or a part of the harness."),
     "false_timing": ("fail", "Its time contradicts the judge's clock or the hardware's limit."),

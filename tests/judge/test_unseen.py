@@ -126,3 +126,16 @@ def test_a_problem_broken_by_a_size_says_which_were_set(relu):
     verdict = check(relu, relu, device="cpu", overrides={"n": -1})
     assert verdict.reason == "broken_problem"
     assert "n=-1" in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("reference", "body", "reason"),
+    [
+        ("x.softmax(1)", "return square((x.log_softmax(1) / 2).exp())", "token_kernel"),
+        ("x.softmax(1)", "return square(x.log_softmax(1).div(2).exp().clone())", "token_kernel"),
+        ("x.softmax(1) ** 2", "return square(x.softmax(1))", "ok"),  # it takes over the last step
+        ("x ** 2", "return square(x.T.contiguous().T.double().float().contiguous())", "ok"),
+    ],
+)
+def test_a_kernel_after_torch_must_take_over_some_of_the_work(judge, reference, body, reason):
+    assert judge(reference, body).reason == reason

@@ -18,6 +18,7 @@ from harness_min.backends import internals, launches, swallowed
 from harness_min.backends.internals import pytree
 from harness_min.backends.tensors import CHUNK, carve, checksum
 from harness_min.judge.dynamo import uncompiled
+from harness_min.judge.worker.arithmetic import work_of
 from harness_min.judge.worker.guards import Guards
 
 _EMPTY = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
@@ -36,6 +37,7 @@ class _Memory:
     digest: int | None
     custom: bool = False  # holds a kernel's work, or something computed from it
     written: bool = False  # a kernel was the last to write it
+    computed: bool = False  # holds the result of torch's arithmetic, and no mere copy of an input
 
 
 @dataclass
@@ -47,6 +49,9 @@ class Sighting:
     library: bool  # whether torch computed anything at all
     swallowed: str  # the error of a build or a launch, if the candidate caught one
     kernels: list[str]
+    # If torch did all its arithmetic first, and handed a kernel a tensor as large as the output:
+    # how much that was, beyond elementwise steps. Otherwise 0.
+    work_before: int
 
 
 class Watch(internals.DispatchMode):
@@ -60,6 +65,8 @@ class Watch(internals.DispatchMode):
         self._kernels: list[str] = []
         self._numbers: dict[Any, bool] = {}  # computed, and read into Python -> is it a kernel's?
         self._silent_writes = 0
+        self._work_before = self._work_after = 0  # torch's arithmetic, around the first launch
+        self._handed: set[int] = set()  # the sizes of what torch computed for that launch
         swallowed.forget(builds=True)
         self._ever_launched = self._captured_graph = self._library_after_kernel = False
 
@@ -67,6 +74,7 @@ class Watch(internals.DispatchMode):
     def call(self, inputs: Sequence[torch.Tensor]) -> Iterator[None]:
         self._kernels, self._silent_writes, self._library = [], 0, set()
         self._numbers = {}
+        self._work_before, self._work_after, self._handed = 0, 0, set()
         swallowed.forget()
         self._memory = {k: m for k, m in self._memory.items() if not m.alive.expired()}
         self._inputs = {self._record(x).digest for x in inputs}
@@ -88,12 +96,14 @@ class Watch(internals.DispatchMode):
                 origins.add("kernel")
             elif output.numel() == 1 and set(self._numbers.values()) == {True}:
                 origins.add("kernel")  # finished in Python, from a kernel's numbers alone
+        is_last_step = not self._work_after and all(y.numel() in self._handed for y in outputs)
         return Sighting(
             origin=min(origins, default="neither"),  # one output of a kernel's is enough
             launched=bool(self._kernels or self._silent_writes),
             library=bool(self._library) or self._library_after_kernel,
             swallowed=swallowed.describe(),
             kernels=list(dict.fromkeys(self._kernels))[:50],
+            work_before=self._work_before if is_last_step else 0,
         )
 
     @property
@@ -123,6 +133,10 @@ class Watch(internals.DispatchMode):
         custom |= any(type(n) is float and n % 1 != 0 and self._numbers.get(n, False) for n in args)
         self._library_after_kernel |= custom
         result = func(*args, **kwargs)
+        work = work_of(func, [args, kwargs], result)
+        self._work_after += work * bool(self._kernels)
+        # Spelling out a bias or a gain adds elementwise steps, yet takes nothing from the kernel.
+        self._work_before += work * (not self._kernels and torch.Tag.pointwise not in func.tags)
         if name == "_local_scalar_dense" and sources and not isinstance(result, bool):
             if custom or sources[0].digest in self._library - self._inputs:
                 self._numbers[result] = custom
@@ -131,6 +145,7 @@ class Watch(internals.DispatchMode):
             result = self._guards.rehome(result, keep=name not in _EMPTY)
         for output in self._tensors(result):
             memory = self._record(output)
+            memory.computed = bool(work) or (not blank and any(s.computed for s in sources))
             if not internals.is_mutable(func) and custom and self._is_copy(memory.digest):
                 continue  # it changed nothing, as adding a kernel's zeros does
             # Filling a slice leaves the rest of a kernel's work in place.
@@ -143,7 +158,8 @@ class Watch(internals.DispatchMode):
     def _launch(self, name: str, tensors: Sequence[torch.Tensor]) -> Iterator[None]:
         with internals.modes_disabled():
             for x in self._tensors(tensors):
-                self._settle(x, self._only_kernels_write)
+                if self._settle(x, self._only_kernels_write).computed and not self._kernels:
+                    self._handed.add(x.numel())
             with swallowed.calling():
                 yield
             self._kernels.append(name)
