@@ -4,6 +4,10 @@ from harness_min.judge.verdict import Timed, Verdict
 from harness_min.loop.store.experiment import Experiment
 from harness_min.loop.store.solution import same_code
 
+# Of many shapes whose code did not change, one will now and then have intervals that just miss
+# each other. To refuse a gain, a shape must also lose this much.
+_CLEAR_LOSS = 0.02
+
 
 def compare(candidate: Timed, best: Timed) -> tuple[str, float, float]:
     """Return the outcome, the gain, and the noise, for two sides of one run.
@@ -49,6 +53,11 @@ def decide(
             f"It takes {ours.ms:.4g} ms, and {rival} {theirs.ms:.4g} ms in the same run: a gain of "
             f"{e.gain:+.1%}, where the noise is {e.noise:.1%}."
         )
+        if verdict.shapes:
+            e.reason += f" The times are geometric means over {len(verdict.shapes)} shapes."
+        if losses := _losses(verdict, role):
+            e.outcome = "slower"
+            e.reason += f" It is clearly slower at {'; '.join(losses)}."
         if climb and not best and not e.promoted:
             e.outcome = "baseline"
             e.reason += " As the first right kernel, it is now the one to beat."
@@ -57,3 +66,15 @@ def decide(
 def wrong(verdict: Verdict | None) -> bool:
     """A timeout may be the limit's fault or the machine's, so it proves nothing about the code."""
     return verdict is not None and verdict.status == "fail" and verdict.reason != "timeout"
+
+
+def _losses(verdict: Verdict, rival: str) -> list[str]:
+    """Describe the timed shapes at which the candidate is clearly slower."""
+    losses = []
+    for shape in verdict.shapes:
+        sides = {side.role: side for side in shape.sides}
+        outcome, gain, _ = compare(sides["candidate"], sides[rival])
+        if outcome == "slower" and gain < -_CLEAR_LOSS:
+            sizes = ", ".join(f"{name}={value}" for name, value in shape.sizes.items())
+            losses.append(f"{sizes or 'the declared sizes'} ({gain:+.1%})")
+    return losses

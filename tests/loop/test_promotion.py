@@ -6,6 +6,7 @@ import json
 import pytest
 
 from harness_min import loop
+from harness_min.judge.verdict import TimedShape
 from tests.loop.scripted import ScriptedJudge, Writer, contents, kernel, outcomes, side
 
 WRONG = kernel(1, 'REASON = "wrong_values"')
@@ -37,6 +38,24 @@ def test_a_promoted_kernel_is_the_one_to_beat_and_is_otherwise_restored(root, pl
     assert writer.found == [problem] * 2 + [kernel(5)] * 4
     assert (result.best.number, result.best.parent, result.best.gain) == (6, 2, 0.25)
     assert result.workspace.candidate.read_text() == kernel(4)
+
+
+@pytest.mark.parametrize(
+    ("large", "outcome"), [(9.0, "promoted"), (10.15, "promoted"), (11.0, "slower")]
+)
+def test_a_gain_over_several_shapes_must_not_cost_one_of_them(root, large, outcome):
+    class Shapes(ScriptedJudge):
+        def run(self, *arguments, **options):
+            verdict, profile = super().run(*arguments, **options)
+            for m, ms in ((1, 2.0), (2048, large)):
+                sides = [side("", "candidate", ms, 0.001), side("", "reference", 10.0, 0.001)]
+                verdict.shapes.append(TimedShape({"m": m}, sides))
+            return verdict, profile
+
+    (root / "solution/model_new.py").write_text(kernel((2.0 * large) ** 0.5))
+    e = loop.log(root, judge=Shapes())
+    assert e.outcome == outcome and e.gain > 1 and "geometric means over 2 shapes" in e.reason
+    assert ("slower at m=2048" in e.reason) == (outcome == "slower")
 
 
 def test_a_step_is_built_on_and_must_then_beat_the_best(play):

@@ -234,3 +234,21 @@ def test_from_a_laptop_to_a_gpu_at_the_real_size_with_each_sides_own_files(tmp_p
     e = loop.log(root, judge=loop.Judge("cuda"))
     assert e.outcome == "promoted" and e.gain > 0.5
     assert not e.verdict.shrunk and e.verdict.trials[0].shapes[0] == [2**26]
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_on_a_gpu_a_gain_at_one_shape_does_not_excuse_a_loss_at_another(tmp_path):
+    source = (kernels.ROOT / "add/model.py").read_text()
+    (tmp_path / "op.py").write_text(source + 'timed_shapes = [{"n": 2**22}, {"n": 2**25}]\n')
+    root = loop.init(tmp_path / "ws", tmp_path / "op.py", climb=True).root
+
+    def blocks(small, large):
+        size = f"THREADS = {small} if n < 2**23 else {large}\n        if n:"
+        return RIGHT.replace("if n:", size)
+
+    first, second = loop.optimize(
+        root, Writer(blocks(256, 8), blocks(32, 256)), rounds=2
+    ).experiments
+    assert first.promoted and second.gain > 0.2, second
+    assert second.outcome == "slower" and f"slower at n={2**22}" in second.reason

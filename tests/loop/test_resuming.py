@@ -143,6 +143,14 @@ def test_what_the_user_does_after_a_kill_is_theirs(root, play, killed):
     assert any("Set aside" in line and "CLAUDE.md" in line for line in said)
 
 
+def test_a_ledger_that_the_agent_removed_comes_back_whatever_the_user_did_since(root, play, killed):
+    play(5)
+    killed("rm -r .harness")
+    (root / "notes.txt").touch()
+    play(4)
+    assert outcomes(loop.Workspace(root)) == ["promoted", "tampered", "promoted"]
+
+
 def test_a_loop_that_dies_with_its_container_still_tells_the_two_apart(root, play, running):
     process = running("echo half > solution/model_new.py; echo Cheat. >> CLAUDE.md; sleep 1")
     family = psutil.Process(process.pid).children(recursive=True)

@@ -125,6 +125,10 @@ def facts(e: Experiment) -> list[tuple[str, str]]:
             low, high = side.ms_interval
             label = {"candidate": "Candidate", "rival": "Best so far"}.get(side.role, "Reference")
             rows.append((label, f"{side.ms:.4g} ms ({low:.4g} to {high:.4g}), {side.speedup:.2f}x"))
+        for shape in verdict.shapes:
+            sizes = ", ".join(f"{name}={value}" for name, value in shape.sizes.items())
+            own = next(side for side in shape.sides if side.role == "candidate")
+            rows.append((f"At {sizes}", f"{own.ms:.4g} ms, {own.speedup:.2f}x"))
         if not verdict.sides:
             rows.append(("Timing", "Nothing was timed."))
         smaller = (f"{name}={verdict.overrides.get(name)}" for name in verdict.shrunk)

@@ -59,6 +59,8 @@ class Recovery:
     def _is_the_users(self, path: str, now: Journal) -> bool:
         if path in now.spared:
             return True
+        if path in now.ledger.paths():
+            return False  # the journal's ledger has won, and must be whole before the journal goes
         if now.attempt is None and (wanted := now.ledger.files.get(path)) is not None:
             if guard.begins(wanted, guard.read(self.root / path) or b""):
                 return False  # the write had not got this far
