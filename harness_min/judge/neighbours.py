@@ -17,6 +17,7 @@ from harness_min.judge.layouts import Layout
 from harness_min.judge.outline import Shape, outline
 from harness_min.judge.problem import Problem
 from harness_min.judge.sizes import Size, Sizes
+from harness_min.judge.verdict import Refusal
 
 Values = dict[Size, int]  # a size that is left out keeps its declared value
 Outcome = Literal["held", "declined", "skipped"]  # skipped: the reference has no answer there
@@ -55,20 +56,22 @@ class Explorer:
         self._outcomes: dict[str, Outcome] = {"[]": "held"}
         self._answered: set[str] = set()  # the kinds of attempt that reached the candidate
         self._small: Values = {}  # values that held together, at which further attempts are cheap
-        self._home: Values = {}  # the same, but as round as the declared ones where possible
+        self._low: Values = {}  # the smallest that did
+        self._home: Values = {}  # cheap values, as round as the declared ones where possible
         self._grain: Values = {}  # what the candidate wants each size to be a multiple of
 
     @property
-    def cheap_sizes(self) -> dict[str, Any]:
-        """Sizes at which the candidate was right, and a further call costs little."""
-        return self.sizes.overrides(self._home)
+    def smallest(self) -> dict[str, Any]:
+        """The smallest sizes at which the candidate was right."""
+        return self.sizes.overrides(self._low)
 
     def other_sizes(self) -> None:
         if not self.free:
             return
         self._odd()
         self._round()
-        self._longer(self._tiny())
+        self._low = self._tiny()
+        self._longer(self._low)
         self._empty()
         for kind in ("odd", "longer", *["empty"] * bool(self._grain)):
             if kind not in self._answered:
@@ -76,12 +79,17 @@ class Explorer:
 
     def other_layouts(self, layouts: Iterable[Layout]) -> None:
         found = self.sizes.outline(self._home) or self.sizes.declared
+        sizes = self.sizes.overrides(self._home)
 
         def attempt(layout: Layout, numbers: list[int]) -> Outcome:
             which = "input" + "s" * (len(numbers) > 1) + " " + ", ".join(map(str, numbers))
             arrange = functools.partial(layout.arrange, numbers=numbers)
             name = f"{layout.name} {which} ({layout.example})"
-            return self.attempt(Neighbour(name, self.cheap_sizes, layout, arrange))
+            try:
+                return self.attempt(Neighbour(name, sizes, layout, arrange))
+            except Refusal:
+                self._try("smaller", self._home)  # if the size is to blame, this says so instead
+                raise
 
         for layout in layouts:
             numbers = [n for n, shape in enumerate(found.inputs) if layout.applies(shape)]
@@ -135,15 +143,16 @@ class Explorer:
         if not self._grain:
             return
         values = {
-            size: max(min(size.value, 3), size.least) if grain == 1 else self._small[size]
+            size: max(min(size.value, 2), size.least) if grain == 1 else self._small[size]
             for size, grain in self._grain.items()
             if size.leading
         }
         # An emulator pays for every element. A GPU pays more for compiling at a new size.
-        most = 16 * _SMALL if self.device.type == "cuda" else self.sizes.declared.elements // 3
+        most = 16 * _SMALL if self.device.type == "cuda" else self.sizes.declared.elements // 8
         flexible = [size for size, grain in self._grain.items() if grain == 1 and not size.leading]
         values = capacity.halved(self.sizes, flexible, values, most)
-        if self._try("smaller", values) == "held":
+        # The candidate took odd values of these sizes, so only the reference need be asked.
+        if (problem := self.sizes.resized(values)) and self._is_same_problem(problem):
             self._home = values
 
     def _tiny(self) -> Values:
@@ -195,6 +204,9 @@ class Explorer:
         """Kernels cap a row's block at some round number, so go as far as is cheap."""
         if size.value < 256 and any(len(shape) > 2 for shape in self.sizes.declared.inputs):
             return []  # a head size or an image's width, which kernels keep in registers
+        called = self.sizes.outline(low, call=True)
+        if called and called.multiplications:
+            return []  # a product loops over its rows in tiles, and each step would cost much
         for factor in (16, 8, 4, 2):
             value = self._past(size, factor * size.value)
             found = self.sizes.outline(low | {size: value})
@@ -205,7 +217,7 @@ class Explorer:
     def _past(self, size: Size, value: int) -> int:
         power, grain = 1 << (value - 1).bit_length(), self._grain.get(size, 1)
         if grain == 1 and power < 64:
-            return power + 2 | 1
+            return power + 1 | 1
         return power + 3 * max(grain, 8)  # a multiple of 8 keeps a kernel on its vector path
 
     def _empty(self) -> None:
@@ -232,7 +244,9 @@ class Explorer:
             self._answered.add(kind)
         return self._outcomes[key]
 
-    def _is_same_problem(self, problem: Problem, empty: bool, to_fill: bool) -> bool:
+    def _is_same_problem(
+        self, problem: Problem, empty: bool = False, to_fill: bool = False
+    ) -> bool:
         """A size can break a problem quietly: `heads // group` is 0, or squeeze() drops an axis."""
         most = _MOST if self.device.type == "cuda" else capacity.LIMIT
         found, most = outline(problem), max(most, self.sizes.declared.elements)

@@ -90,7 +90,7 @@ class NextDoor:
         if not (problem.fixed_shape and problem.layouts == "contiguous"):
             explorer = self._explorer()
             explorer.other_sizes()
-        self._nan(explorer.cheap_sizes if explorer else {})
+        self._nan(explorer.smallest if explorer else {})
         if explorer and problem.layouts != "contiguous":
             # A misaligned load would cost the caller's own process its GPU.
             risky = self._device.type == "cuda" and not self._request.isolated
