@@ -561,7 +561,7 @@ def judged(names, **options):
 
 
 print()
-stateful = judged("kv_cache/appends")
+stateful = judged("kv_cache/appends kv_cache/never_appends gate/upstream_of_ones")
 
 # %% [markdown] tags=["en"]
 # `never_appends` adds the new row to its sum straight from the input, and forgets to store it. Its result is perfect, and the *next* step is wrong. So the judge compares every input and buffer that the reference changes, in the caller's own storage. It also plays the caller over several calls: it changes a tensor in place and calls again, and checks that an earlier result is still there.

@@ -90,13 +90,15 @@ def _seed(wanted: int | None) -> int:
     return secrets.randbelow(2**48) if wanted is None else wanted
 
 
-def _judge(request: Request) -> Verdict:
+def _judge(request: Request, patient: bool = False) -> Verdict:
     """Gather evidence until there is no more, or something is refused. Then give the verdict."""
     started, evidence = time.monotonic(), Evidence(overrides=request.overrides)
     refusal = None
     try:
         with contextlib.closing(Progress()) as progress, files.recording(evidence.files):
-            _examine(request, evidence, progress)
+            _examine(request, evidence, progress, patient)
+    except capacity.WantsRealSize:
+        return _judge(request, patient=True)
     except (Refusal, SetupError, torch.OutOfMemoryError, MemoryError, torch.AcceleratorError) as e:
         refusal = _as_refusal(e, request)
     if torch.cuda.is_initialized():
@@ -120,7 +122,7 @@ def _judge(request: Request) -> Verdict:
     )
 
 
-def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
+def _examine(request: Request, evidence: Evidence, progress: Progress, patient: bool) -> None:
     """Load the problem, start the sides, try every case, and time what passed."""
     internals.self_test()
     device = request.validate()
@@ -128,7 +130,7 @@ def _examine(request: Request, evidence: Evidence, progress: Progress) -> None:
     entrants = [(request.candidate, "candidate"), *((rival, "rival") for rival in request.against)]
     sources = [(display_name(each), role, read_candidate(each)) for each, role in entrants]
     problem = Problem(os.fspath(request.problem), request.overrides)
-    fitted = capacity.fit(problem, device)
+    fitted = capacity.fit(problem, device, patient)
     problem, evidence.shrunk = fitted.problem, fitted.shrunk
     evidence.overrides = problem.overrides
     evidence.not_tried += ["offsets past 2^31 (the real size has them)"] * fitted.long_offsets

@@ -20,6 +20,8 @@ LIMIT = 2**25  # elements of inputs, parameters and the largest result: 1 GB wit
 COMFORTABLE = 2**16  # what an emulated kernel gets through in a fraction of a second
 
 _MOST_MULTIPLICATIONS = 2**33  # more would keep the float64 reference alone busy for minutes
+# Past either of these, an emulated kernel's trials together take minutes.
+_SLOW_ELEMENTS, _SLOW_MULTIPLICATIONS = 2**22, 2**26
 _MULTIPLICATIONS_PER_ELEMENT = 64  # roughly what costs an emulator as much as moving one element
 _SURELY_SMALL = 2**14  # inputs that make no huge output, so that the model need not be run
 STRUCTURAL = 7  # up to here a number is a window, a stride or the colours, more than a size
@@ -33,11 +35,16 @@ _SIZE_MISTAKES = (
 _THIS_SIZE = re.compile(r"power of (2|two)|>= \d+|static.assert|AssertionFailure", re.IGNORECASE)
 
 
+class WantsRealSize(Exception):
+    """The candidate refuses a problem that was shrunk only to save time. Judge it again whole."""
+
+
 @dataclass(frozen=True)
 class Fit:
     problem: Problem
     shrunk: dict[str, Any] = field(default_factory=dict)  # the size that each name had before
     long_offsets: bool = False  # whether only the real size has offsets that need 64 bits
+    optional: bool = False  # whether the real size would fit too, and only be slow
 
     @contextlib.contextmanager
     def excusing(self, as_declared: bool) -> Iterator[None]:
@@ -52,17 +59,22 @@ class Fit:
                 excused = not _ANY_SIZE.search(message)
             else:
                 excused = (as_declared or self.problem.fixed_shape) and reason in _SIZE_MISTAKES
+            if self.shrunk and self.optional and (excused or reason == "no_kernel"):
+                raise WantsRealSize from None
             if not (self.shrunk and excused):
                 raise
             message += "\nAt the real size it may be right. That needs a GPU."
             raise Refusal("needs_full_size", message, refusal.mismatch, refusal.culprit) from None
 
 
-def fit(problem: Problem, device: torch.device) -> Fit:
-    """Return the problem as this device should run it: on a GPU, always as it is."""
+def fit(problem: Problem, device: torch.device, patient: bool = False) -> Fit:
+    """Return the problem as this device should run it: on a GPU, always as it is.
+
+    If `patient`, or if its author or the user chose sizes, it is shrunk only where it cannot run.
+    """
     if device.type != "cpu":
         return Fit(problem)
-    fitted = _fit_to_cpu(problem)
+    fitted = _fit_to_cpu(problem, patient or bool(problem.cpu_shape or problem.overrides))
     is_smaller = fitted.problem.overrides != problem.overrides
     return replace(fitted, long_offsets=is_smaller and _has_long_offsets(problem))
 
@@ -74,14 +86,18 @@ def _has_long_offsets(problem: Problem) -> bool:
     return found is not None and found.largest > 2**31
 
 
-def _fit_to_cpu(problem: Problem) -> Fit:
+def _fit_to_cpu(problem: Problem, patient: bool) -> Fit:
     chosen = set(problem.overrides)
     if problem.cpu_shape:
         problem = problem.resized(problem.cpu_shape | problem.overrides)
     found = outline(problem)
     if found and _SURELY_SMALL < found.elements <= LIMIT:
         found = outline(problem, call=True)
-    if not found or (found.elements <= LIMIT and found.multiplications <= _MOST_MULTIPLICATIONS):
+    if not found:
+        return Fit(problem)
+    fits = found.elements <= LIMIT and found.multiplications <= _MOST_MULTIPLICATIONS
+    slow = found.elements > _SLOW_ELEMENTS or found.multiplications > _SLOW_MULTIPLICATIONS
+    if fits and (patient or not slow):
         return Fit(problem)
 
     sizes = Sizes(problem, found)
@@ -92,7 +108,7 @@ def _fit_to_cpu(problem: Problem) -> Fit:
         if smaller.elements <= LIMIT:
             overrides = sizes.overrides(values)
             shrunk = {name: getattr(problem.module, name) for name in overrides}
-            return Fit(problem.resized(overrides), shrunk)
+            return Fit(problem.resized(overrides), shrunk, optional=fits)
     reasons = "".join(f" {name} must stay, since {why}." for name, why in sizes.fixed.items())
     raise Refusal(
         "too_large_for_cpu",

@@ -17,6 +17,7 @@ from harness_min.judge.layouts import Layout
 from harness_min.judge.outline import Shape, outline
 from harness_min.judge.problem import Problem
 from harness_min.judge.sizes import Size, Sizes
+from harness_min.judge.values import EXTREMES_LAST, LEANING
 from harness_min.judge.verdict import Refusal
 
 Values = dict[Size, int]  # a size that is left out keeps its declared value
@@ -26,6 +27,7 @@ _SMALL = 2**20  # elements: many tiles along each axis, and no time at all on a 
 _MOST = 2**27  # elements in one attempt, whose float64 copy is then 1 GB
 _LONGEST_ROW = 2**14  # Triton takes many seconds to compile a block much over twice this
 _GRAINS = (4, 16, 64, 256)  # what kernels ask a size to be a multiple of: vectors, then tiles
+_VALUES = {"odd": LEANING, "uneven": LEANING, "tiny": LEANING, "longer": EXTREMES_LAST}
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Neighbour:
     sizes: dict[str, Any]
     layout: Layout | None = None
     arrange: Callable[[list[Any]], list[Any]] | None = None
-    padded: bool = False  # whether it is chosen to leave much of a tile empty
+    values: str = "signed"  # the kind of random numbers
 
 
 @dataclass
@@ -238,7 +240,7 @@ class Explorer:
             name = f"{kind} ({', '.join(f'{name}={value}' for name, value in shown.items())})"
             problem = self.sizes.resized(values)
             valid = problem and self._is_same_problem(problem, kind == "empty", to_fill)
-            neighbour = Neighbour(name, sizes, padded=kind in ("odd", "uneven", "tiny"))
+            neighbour = Neighbour(name, sizes, values=_VALUES.get(kind, "signed"))
             self._outcomes[key] = self.attempt(neighbour) if valid else "skipped"
         if sizes and self._outcomes[key] != "skipped":
             self._answered.add(kind)

@@ -158,8 +158,8 @@ class NextDoor:
     def _neighbour(self, neighbour: Neighbour) -> Outcome:
         self._attempts += 1
         seed, layout = derive(self._request.seed, "next door", self._attempts), neighbour.layout
-        kind = values.LEANING if neighbour.padded else "signed"
-        draw = Draw(kind, seed, turn=self._attempts if self._outline.fewest_drawn else None)
+        turn = self._attempts if self._outline.fewest_drawn else None
+        draw = Draw(neighbour.values, seed, turn=turn)
         hint = _LAYOUT_HINT if layout else _SIZE_HINT
         case = Case(neighbour.name, draw, neighbour.sizes, False, neighbour.arrange, hint)
         case = replace(case, backward=self._backward)
@@ -212,7 +212,9 @@ class NextDoor:
         problem, side = self._problem, self._sides.candidate
         if problem.finite_inputs or problem.input_domain or not self._outline.draws_floats:
             return
-        case = Case("", Draw("one NaN", derive(self._request.seed, "NaN")), sizes, declared=False)
+        case = Case(
+            "", Draw(values.ONE_NAN, derive(self._request.seed, "NaN")), sizes, declared=False
+        )
         try:
             reference = self._key.reference(sizes)
             question = reference.draw(case)

@@ -40,18 +40,34 @@ def _mask_runs(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) ->
     x.masked_fill_(spare_labels(runs(x.shape, x.device), integers), -math.inf)
 
 
+def _extreme(x: torch.Tensor) -> float:
+    """Return a value that normal draws along the last axis are unlikely to reach."""
+    return math.sqrt(2 * math.log(max((1, *x.shape[-1:])))) + 0.7
+
+
+def _extremes_last(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
+    """End every other row with its largest and smallest values, so that a lost tail is missed."""
+    if x.dim() and x.shape[-1] > 2:
+        rows = x[..., ::2, :] if x.dim() > 1 else x
+        rows[..., -2:].tanh_().mul_(0.4)  # some noise stays, so that the rows do not tie
+        rows[..., -1] += _extreme(x)
+        rows[..., -2] -= _extreme(x)
+
+
 def _lean(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
-    """Give rows means of -4, 0 and 4 in turn. Amid values around 0, zero padding hardly shows."""
+    """Make rows all negative, signed and all positive in turn. Around 0, zero padding hides."""
+    _extremes_last(x, precision, integers)
     outer = next((n for n in range(x.dim()) if math.prod(x.shape[:n]) >= 3), max(x.dim() - 1, 0))
-    means = 4 * (torch.arange(math.prod(x.shape[:outer]), device=x.device) % 3 - 1)
-    x.add_(means.view((*x.shape[:outer], *[1] * (x.dim() - outer))))
+    signs = torch.arange(math.prod(x.shape[:outer]), device=x.device) % 3 - 1
+    x.add_((_extreme(x) + 0.5) * signs.view((*x.shape[:outer], *[1] * (x.dim() - outer))))
 
 
 def _one_nan(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
     x[tuple(length // 2 for length in x.shape)] = math.nan
 
 
-FAR_MEAN, MINUS_INFINITY, LEANING = "far mean", "runs of -inf", "leaning"
+FAR_MEAN, MINUS_INFINITY, ONE_NAN = "far mean", "runs of -inf", "one NaN"
+LEANING, EXTREMES_LAST = "leaning", "extremes last"
 SPECIALS = {
     FAR_MEAN: Special(
         lambda x, precision, _: x.add_(FAR_MEANS[precision][0]),
@@ -65,8 +81,9 @@ SPECIALS = {
         "If no input is ever infinite, put finite_inputs = True in the problem.",
         non_finite=True,
     ),
-    "one NaN": Special(_one_nan, non_finite=True),
+    ONE_NAN: Special(_one_nan, non_finite=True),
     LEANING: Special(_lean),
+    EXTREMES_LAST: Special(_extremes_last),
 }
 
 

@@ -25,6 +25,19 @@ def test_huge_problem_is_shrunk_and_the_verdict_says_so(huge):
     assert wrong.reason == "wrong_values" and wrong.overrides == verdict.overrides
 
 
+def test_slow_problem_is_shrunk_unless_the_candidate_wants_it_whole(problem_file):
+    file = problem_file("m = k = 512", "x @ x.T", "torch.randn(m, k)")
+
+    def particular(x):
+        assert x.shape == (512, 512)
+        return x @ x.T
+
+    options = {"allow_library": True, "device": "cpu", "as_declared": True}
+    assert check(file, lambda x: x @ x.T, **options).shrunk
+    whole = check(file, particular, **options)
+    assert whole.passed and not whole.shrunk
+
+
 def test_a_gpu_gets_the_real_size(huge):
     fitted = capacity.fit(Problem(huge), torch.device("cuda"))
     assert not fitted.shrunk and fitted.problem.module.rows == 2**20

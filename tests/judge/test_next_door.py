@@ -48,6 +48,7 @@ def test_general_candidate_passes_and_the_verdict_says_on_what(row_max):
     ("candidate", "where"),
     [
         (zero_padded_max, "odd"),
+        (lambda x: x[:, : x.shape[1] // 4 * 4].amax(1), "odd"),
         (lambda x: x[:, :1024].amax(1), "longer (cols"),
         (
             lambda x: pad(x[:16].amax(1), (0, max(len(x) - 10, 0)))[: len(x)] * (len(x) < 9),

@@ -120,10 +120,16 @@ class Memory:
 
     @functools.cached_property
     def _every_tensor(self) -> list[torch.Tensor]:
-        """List the smallest storages first: a larger one may be the block they were cut from."""
+        """List the likeliest owner of an address first.
+
+        Raw bytes come last, the smallest first: a larger one may be the block they were cut from.
+        Of the others the largest leads, since a smaller one may be left from an earlier call.
+        """
         found = (x for x in gc.get_objects() if type(x) in (torch.Tensor, torch.nn.Parameter))
         dense = [x for x in found if x.device.type == "cpu" and x.layout == torch.strided]
-        return sorted(dense, key=lambda x: x.untyped_storage().nbytes())
+        dense.sort(key=lambda x: x.untyped_storage().nbytes())
+        raw = [x for x in dense if x.dtype == torch.uint8]
+        return [x for x in reversed(dense) if x.dtype != torch.uint8] + raw
 
     def _add(self, name: str, x: torch.Tensor) -> Region:
         storage = x.untyped_storage()
