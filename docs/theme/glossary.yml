@@ -1,9 +1,9 @@
 # The glossary, and the tooltip on each term's first use in a page. `en` and `zh` list the forms to
 # look for, the main one first; an English plural is found too.
 #
-# `taught` is the chapter and the English anchor of the section that defines the term. The glossary
-# links there, and the search puts it first. A word that has other meanings too lists in `only` the
-# chapters whose first use of it has this one; no other page gives it a tooltip.
+# `taught` is the chapter and the English anchor of the section that defines the term, or a page of
+# the guide. The glossary links there, and the search puts it first. A word that has other meanings
+# too lists in `only` the chapters whose first use of it has this one; no other page gives it a tooltip.
 
 - topic: {en: Agents and loops, zh: 智能体与循环}
   terms:
@@ -149,7 +149,7 @@
         zh: 候选实现在接受评测那一刻的副本。
     - en: [workspace]
       zh: [工作区]
-      taught: 09_attention#past-cudnn-in-cuda
+      taught: guide/workspace
       means:
         en: A folder with one frozen problem, one file to edit, and the record of every experiment.
         zh: 一个目录：含一道冻结的题目、一个可编辑的文件和全部实验记录。
@@ -270,7 +270,7 @@
         zh: 只为让人看见而启动、结果并未使用的 kernel。
     - en: [KernelBench]
       zh: [KernelBench]
-      taught: 01_start#the-problem
+      taught: guide/problems
       means:
         en: A public set of PyTorch programs to be made faster. Our problems use its file format.
         zh: 一套有待加速的 PyTorch 程序的公开题库；本课程的题目沿用它的文件格式。
@@ -817,7 +817,7 @@
   terms:
     - en: [operator]
       zh: [算子]
-      taught: 01_start#time-it
+      taught: 10_compiler#from-forward-to-the-gpu
       only: [1, 3, 6, 7, 8, 9, 10, 11, 14, 15, 16, 17, 18]
       means:
         en: One function on tensors, such as softmax. It may take several kernels.

@@ -65,7 +65,7 @@ cited_in: {en: "Cited in chapter {chapters}.", zh: "见第 {chapters} 章。"}
 exercise_columns:
   en: [Exercise, Level, Time, Runs on]
   zh: [练习, 层级, 用时, 环境]
-minutes: {en: "{minutes}\u00a0min", zh: "{minutes}\u00a0分钟"}
+minutes: {en: "{minutes}&nbsp;min", zh: "{minutes}&nbsp;分钟"}
 needs_cpu: {en: CPU, zh: CPU}
 needs_triton: {en: CPU + Triton, zh: CPU + Triton}
 needs_gpu: {en: GPU, zh: GPU}

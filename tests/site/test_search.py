@@ -58,7 +58,7 @@ def test_the_section_that_is_said_to_define_a_term_uses_it(site, lang):
         heading = site.article(page).find(id=anchor) if anchor else site.article(page).h1
         parts = [heading.text]
         for part in heading.find_next_siblings():
-            if part.name in ("h1", "h2", heading.name):
+            if part.name in ("h2", heading.name):
                 break
             parts.append(part.text)
         return " ".join(parts).lower()

@@ -32,10 +32,10 @@ def marked(context, text, chapter=None):
 @each_language
 def test_the_glossary_has_120_distinct_terms_and_the_chapters_use_each(context):
     glossary = Glossary(context)
-    forms = [form.lower() for term in glossary.terms for form in term.forms]
+    forms = [form.lower() for term in glossary.terms for form in getattr(term, context.lang)]
     assert len(glossary.terms) >= 120 and len(forms) == len(set(forms))
     used = set().union(*map(glossary.used_in, Course(context).chapters.values()))
-    assert [term.forms[0] for term in glossary.terms if term not in used] == []
+    assert [term.en[0] for term in glossary.terms if term not in used] == []
 
 
 @pytest.mark.parametrize(

@@ -58,12 +58,11 @@ def numbers(line):
     return [float(n.replace(",", "")) for n in re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", line)]
 
 
-@pytest.mark.parametrize("lang", ["", "zh/"], ids=["en", "zh"])
 @pytest.mark.parametrize("name", CHAPTERS)
-def test_every_control_answers_the_keyboard(widget, name, lang):
-    figure = widget(name, lang)
-    chinese = re.search(r"[\u4e00-\u9fff]", figure.locator("output").inner_text())
-    assert bool(chinese) == bool(lang)
+def test_it_speaks_the_pages_language_and_every_control_answers_the_keyboard(widget, name):
+    figure, chinese = widget(name, "zh/"), re.compile(r"[\u4e00-\u9fff]")
+    assert chinese.search(figure.locator("output").inner_text())
+    assert not chinese.search(widget(name).text_content())
     for control in figure.locator("input, button, select").all():
         before = figure.inner_html()
         button = control.evaluate("(e) => e.localName == 'button'")

@@ -30,7 +30,7 @@ def page(context: Context, prose: Prose, links: KernelLinks, chapter: Chapter) -
         if cell.cell_type == "markdown":
             parts.append(prose.expand(cell.source))
         else:
-            printed = "\n".join(output.get("text", "") for output in cell.outputs)
+            printed = "\n".join(map(outputs.as_text, cell.outputs))
             parts += [
                 _code(context, chapter, cell),
                 links.for_cell(cell.source, printed, prose.page),

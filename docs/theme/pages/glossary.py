@@ -33,7 +33,7 @@ class Term:
     en: tuple[str, ...]  # its forms, the main one first
     zh: tuple[str, ...]
     meaning: str
-    taught: str  # the chapter and English anchor of the section that defines it
+    taught: str  # the chapter and English anchor of the section that defines it, or a guide page
     only: tuple[int, ...] | None  # for a word with other meanings: the chapters that mean this
 
     def is_meant_in(self, chapter: Chapter | None) -> bool:
@@ -110,6 +110,8 @@ class Glossary:
 
     def _section(self, term: Term, course: Course) -> str | None:
         name, _, anchor = term.taught.partition("#")
+        if name.startswith("guide/"):
+            return f"{name}.md"
         return course.chapters[name].section(anchor) if name in course.chapters else None
 
     def _term(self, found: str) -> Term:

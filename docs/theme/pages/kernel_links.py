@@ -43,12 +43,13 @@ class KernelLinks:
         return _NAMED.sub(linked, markdown)
 
     def for_cell(self, code: str, printed: str, page: str) -> str:
-        """Links to what a notebook's cell names: files, and operators whose files it does not."""
+        """Links to what a notebook's cell names: files, and whole operators."""
         strings = dict.fromkeys(re.findall(r'(?="(\w+)")', code))
         operators = [name for name in strings if name in self._kernels.folders]
         pieces = " ".join(f"{operator}/{name}" for operator in operators for name in strings)
         files = self._files(f"{code} {pieces} {printed}")
-        whole = [name for name in operators if not any(f.startswith(f"{name}/") for f in files)]
+        partly = set() if "ladder(" in code else {name.partition("/")[0] for name in files}
+        whole = [name for name in operators if name not in partly]
         return self._line({name: folder_page(name) for name in whole} | files, page)
 
     def _files(self, text: str) -> dict[str, str]:

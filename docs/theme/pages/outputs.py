@@ -26,6 +26,10 @@ def as_html(outputs: Sequence[NotebookNode], prefix: str) -> str:
     return "".join([*parts, _text(printed)])
 
 
+def as_text(output: NotebookNode) -> str:
+    return str(output.get("text") or output.get("data", {}).get("text/plain", ""))
+
+
 def _rich(output: NotebookNode, prefix: str) -> str:
     data = output.get("data", {})
     if "text/html" in data:

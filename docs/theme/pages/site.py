@@ -20,7 +20,7 @@ from docs.theme.pages.text import below_title
 _FRONT_MATTER = re.compile(r"(?:---\n(.*?)\n---\n)?(.*)", re.DOTALL)
 # How much a match counts in the search, by the page's folder. A lesson explains what exercises,
 # skills and kernels only use, and those are short, so that each match in them weighs more.
-_BOOSTS = {"chapters": 3, "guide": 2, "exercises": 0.6, "skills": 0.6, "kernels": 0.6}
+_BOOSTS = {"chapters": 4, "guide": 2, "exercises": 0.35, "skills": 0.35, "kernels": 0.35}
 
 
 class Site:

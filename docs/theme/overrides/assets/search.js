@@ -8,9 +8,10 @@ importScripts("terms.js");
 const [SETUP, READY, QUERY, RESULT] = [0, 1, 2, 3]; // the theme's messages
 const TITLE = 3; // a word in a section's title counts as this many times a full mark for its text
 const TYPICAL = 1000; // characters in a section; a longer one needs more matches for the same mark
+const FIRST = 1e4; // more than any sum of marks
 const EXCERPT = [60, 260]; // characters shown before and after the first match
 
-let sections = [];
+let index, sections;
 const pages = new Map();
 
 const ENTITIES = { "&lt;": "<", "&gt;": ">", "&amp;": "&" };
@@ -49,7 +50,7 @@ const wordsOf = (query) => {
 const mark = (text, wanted) =>
   text
     .split(pattern(`(${wanted})`))
-    .map((piece, index) => (index % 2 ? `<mark>${asHtml(piece)}</mark>` : asHtml(piece)))
+    .map((piece, i) => (i % 2 ? `<mark>${asHtml(piece)}</mark>` : asHtml(piece)))
     .join("");
 
 const excerpt = (text, first) => {
@@ -80,14 +81,14 @@ function search(typed) {
   const has = (row) => words.filter((_, i) => row[i]).length;
   const most = Math.max(1, ...marks.map(has)); // every word, if any section has them all
 
-  const found = sections.flatMap((section, index) => {
-    const row = marks[index];
+  const found = sections.flatMap((section, number) => {
+    const row = marks[number];
     const defines = section.location === taught;
     if (has(row) < most && !defines) return [];
     const sum = row.reduce((total, value, i) => total + value * rarity[i], 0);
-    // Someone who types a whole title wants that page, of whatever kind it is.
-    const titled = section.title.toLowerCase() === query;
-    const score = sum * (titled ? Math.max(section.boost, 2) : section.boost) + (defines ? 1e4 : 0);
+    // Someone who types a page's whole title wants that page, of whatever kind it is.
+    const titled = section.location === section.page && section.title.toLowerCase() === query;
+    const score = sum * section.boost + (defines ? 2 * FIRST : titled ? FIRST : 0);
     const terms = defines ? { [query]: true } : Object.fromEntries(words.map((w, i) => [w, !!row[i]]));
     return [{ ...section, score, terms }];
   });
@@ -108,15 +109,20 @@ function search(typed) {
   });
 }
 
+function prepare() {
+  const all = index.map(({ location, title, text, boost = 1 }) => {
+    return { location, page: location.split("#")[0], boost, title: asText(title), text: asText(text) };
+  });
+  for (const section of all) if (!pages.has(section.page)) pages.set(section.page, section);
+  return all;
+}
+
 addEventListener("message", ({ data: { type, data } }) => {
   if (type === SETUP) {
-    sections = data.docs.map(({ location, title, text, boost = 1 }) => {
-      const page = location.split("#")[0];
-      return { location, page, boost, title: asText(title), text: asText(text) };
-    });
-    for (const section of sections) if (!pages.has(section.page)) pages.set(section.page, section);
+    index = data.docs;
     postMessage({ type: READY });
   } else if (type === QUERY) {
-    postMessage({ type: RESULT, data: { items: search(data) } });
+    if (data) sections ??= prepare(); // only now, since most visits search for nothing
+    postMessage({ type: RESULT, data: { items: data ? search(data) : [] } });
   }
 });
