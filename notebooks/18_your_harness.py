@@ -439,10 +439,12 @@ assert judge("problem.py", "best.py")[0] == "pass"
 #
 # | Step | Ours still allows | `harness_min` adds | Read |
 # |---|---|---|---|
-# | 1. Process | a candidate that is checked on the CPU and then timed inside the notebook | workers on the GPU, for checking and timing alike | `judge/sides.py` |
-# | 2. Judge | decoys; ignored weights; only fp32 | where each output came from; random parameters; a bound for each dtype | `judge/trial.py` |
+# | 1. Process | a candidate that is checked on the CPU and then timed inside the notebook | workers on the GPU, for checking and timing alike | `isolation/worker.py` |
+# | 2. Judge | decoys; ignored weights; wrong state and gradients; only fp32 | where each output came from; random parameters; all that a call does; a bound for each dtype | `judge/trial.py` |
 # | 3. Timing | a side stream; a kernel that idles once it is timed | a second clock, and a secret sample of timed outputs | `judge/timing.py` |
 # | 4. Loop | an agent that hangs; a run that is killed halfway through a write | time limits, stop rules, and a record that survives | `loop/` |
+#
+# Its own minimal harness is eight files in `harness_min/judge/`. Read them in this order: `problem.py`, `cases.py`, `invoke.py`, `reference.py`, `compare.py`, `trial.py`, `timing.py` and `verdict.py`. The [architecture page](../guide/architecture.md) says what each one answers, and how the rest is built around them.
 #
 # ## Two other designs
 #
@@ -520,10 +522,12 @@ assert judge("problem.py", "best.py")[0] == "pass"
 #
 # | 步骤 | 我们的版本还防不住 | `harness_min` 的做法 | 源码 |
 # |---|---|---|---|
-# | 1. 进程 | 候选实现在 CPU 上检查，之后却在 notebook 的进程里计时 | 检查和计时都在 GPU 上的 worker 里进行 | `judge/sides.py` |
-# | 2. 评测 | 诱饵；忽略权重；只支持 fp32 | 追踪每个输出的来源；随机化参数；每种 dtype 各有误差界 | `judge/trial.py` |
+# | 1. 进程 | 候选实现在 CPU 上检查，之后却在 notebook 的进程里计时 | 检查和计时都在 GPU 上的 worker 里进行 | `isolation/worker.py` |
+# | 2. 评测 | 诱饵；忽略权重；状态和梯度出错；只支持 fp32 | 追踪每个输出的来源；随机化参数；比较一次调用的全部效果；每种 dtype 各有误差界 | `judge/trial.py` |
 # | 3. 计时 | 旁路 stream；一到计时就偷懒的 kernel | 第二个时钟，并秘密抽查计时调用的输出 | `judge/timing.py` |
 # | 4. 循环 | 智能体卡死；写到一半时进程被杀 | 时间限制、停止规则、中断后仍然完整的记录 | `loop/` |
+#
+# `harness_min` 自己的最小 harness 是 `harness_min/judge/` 下的八个文件，建议按这个顺序读：`problem.py`、`cases.py`、`invoke.py`、`reference.py`、`compare.py`、`trial.py`、`timing.py`、`verdict.py`。每个文件回答什么问题，其余部分又怎样围绕它们搭起来，见[架构](../guide/architecture.md)。
 #
 # ## 另外两种设计
 #

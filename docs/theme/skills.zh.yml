@@ -4,7 +4,7 @@ optimize-loop:
   about: 一轮优化该怎么走：先看记录、算出耗时下限，每次只改一处并事先写下预测，再交给评测器。还说明了各级调优的先后顺序，以及何时该停手。
 verification:
   title: 验证正确性
-  about: 用 harness-min check 检查 kernel，并根据原因码和失败的那次试验定位 bug。每次修改之后都要用到。
+  about: 用 harness-min check 检查 kernel，并根据原因码和失败的那次试验定位 bug，包括状态、梯度以及其他尺寸和布局上的错误。每次修改之后都要用到。
 benchmark:
   title: 基准测试
   about: 怎样得到可信的耗时，怎样根据置信区间判断差异是不是真的，以及自己写计时器常犯的错误。报告任何加速比之前都该先读它。

@@ -4,17 +4,15 @@ import contextlib
 import csv
 import pickle
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from harness_min import credentials
 from harness_min.backends.trace import short_name
 from harness_min.isolation import children
+from harness_min.isolation.supervisor import Child
 
 # our name -> Nsight Compute's metric
 COUNTERS = {
@@ -73,13 +71,10 @@ def collect(job: Mapping[str, Any], timeout: float) -> dict[str, dict[str, float
         command += children.command("harness_min.profile.target", str(order))
         environment = credentials.withheld(children.environment(LC_ALL="C"))
         with log.open("wb") as output:
-            process = psutil.Popen(command, env=environment, stdout=output, stderr=output)
-        try:
-            process.wait(timeout)
-        except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
-            raise NoCounters(f"Nsight Compute did not finish within {timeout:g} s.") from None
-        finally:
-            children.kill(process)
+            child = Child.command(command, environment, folder, stdout=output, stderr=output)
+        with contextlib.closing(child):
+            if child.wait(timeout) is None:
+                raise NoCounters(f"Nsight Compute did not finish within {timeout:g} s.")
         text = report.read_text(errors="replace") if report.is_file() else ""
         return parse(text + log.read_text(errors="replace")[-2000:])
 

@@ -10,7 +10,16 @@ from docs.theme.pages.course import Course
 # A guide page that is not named here goes after these, and before those of _LAST.
 _FIRST = (
     *("index", "install", "exercises", "harness", "problems", "import", "languages", "cuda"),
-    *("judge", "laptop", "triton-cpu", "offline", "profile", "batches", "own-operator"),
+    *(
+        "judge",
+        "architecture",
+        "laptop",
+        "triton-cpu",
+        "offline",
+        "profile",
+        "batches",
+        "own-operator",
+    ),
     *("workspace", "optimize", "models", "replay", "extract"),
 )
 _LAST = ("architecture", "results", "reference", "paths", "glossary", "field", "sources")
