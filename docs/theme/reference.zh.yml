@@ -1,4 +1,8 @@
 # The reference page's help texts and summaries, by their English. A test keeps this complete.
+A problem file whose Model is a whole model.: 一个题目文件，其中的 Model 是完整的模型。
+A training step, not only the forward pass.: 捕获一个训练步，而不只是前向传播。
+Rank a model's operators, and make a workspace for each that is worth a kernel.: 给模型的算子排序，并为每个值得写 kernel 的算子建立工作区。
+Run a model on real inputs, rank its operators, and make a workspace for each in `out`.: 用真实输入运行模型，给它的算子排序，并在 `out` 中为每个算子建立工作区。
 'Stop here. 0: at the first right kernel.': 达到这个加速比就停止；0 表示得到第一个正确的 kernel 即停止。
 A KernelBench file, or a library problem's name.: KernelBench 文件，或 kernel 库中的题目名。
 A file that defines ModelNew (or Model).: 定义了 ModelNew（或 Model）的文件。
@@ -83,9 +87,13 @@ Show one more hint for an exercise, each time that you ask.: 每运行一次，�
 Show the agents' output.: 显示智能体的输出。
 Something that this machine should provide is missing or broken.: 本机应具备的某项条件缺失或损坏。
 Such as softmax, or softmax/model.py.: 例如 softmax 或 softmax/model.py。
+? Swap each workspace's best kernel into a model; verify and time the whole. Exits 1 if a kernel made the whole model wrong, and was left out.
+: 把各工作区最好的 kernel 换入模型，再对整个模型做校验和计时。若有 kernel 使整个模型出错而被排除，退出码为 1。
+Swap the best kernel of each workspace in `folder` into a model, and compare the whole.: 把 `folder` 中各工作区最好的 kernel 换入模型，并比较整个模型的结果。
 The candidate's time in all, building included.: 候选实现的总时限，包括编译时间。
 The change, in one sentence.: 用一句话说明这次改动。
 'The folder of answers. Default: answers/.': 答案目录，默认是 answers/。
+The folder of the workspaces.: 存放各个工作区的目录。
 The folder of this sitting.: 这次测验的目录。
 The folder to write, and to resume from.: 输出目录，也用于续跑。
 The kernel may be right, but this machine cannot run it faithfully.: kernel 可能是对的，但本机无法如实运行它。
@@ -93,9 +101,12 @@ The kernel may be right, but this machine cannot run it faithfully.: kernel 可�
 The language of the hints.: 提示所用的语言。
 The language of the report.: 报告所用的语言。
 The launch's shape or arguments do not fit the kernel or the GPU.: 启动的形状或参数与 kernel 或 GPU 不匹配。
+The model, its inputs or the folder cannot be used. The message says why.: 模型、它的输入或目录不可用，原因见错误信息。
+The operators, the one with the most to gain first, and what could not be captured.: 各个算子（可能收益最大的在前），以及未能捕获的部分。
 'The project''s root. Default: here.': 项目根目录，默认是当前目录。
 The record as it stood when this was opened. Opening changes nothing and needs no lock.: 打开那一刻的工作区记录。打开不会改动任何内容，也不需要加锁。
 The source does not compile.: 源码无法编译。
+The swaps in a model, which is changed in place until `undo`.: 模型中的各处替换。在 `undo` 之前，模型一直处于被原地修改的状态。
 The time for all the rounds.: 所有轮次的总时限。
 The workspace.: 工作区目录。
 Time the reference under torch.compile too.: 同时为 torch.compile 编译后的参考实现计时。
@@ -141,3 +152,4 @@ The most that a model's prompt may take.: 模型提示词的 token 上限。
 The most that a model's reply may take.: 模型回复的 token 上限。
 'The reviewer''s server. Default: --base-url.': 审查者所在的服务，默认同 --base-url。
 'What can be read of a workspace: its settings, its experiments and the best of them.': 工作区里可以读取的内容：设置、各次实验，以及其中的最优者。
+torch.compile's mode. reduce-overhead adds CUDA graphs.: torch.compile 的模式。reduce-overhead 会启用 CUDA graph。

@@ -9,8 +9,8 @@ import functools
 import gc
 import importlib
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -73,6 +73,23 @@ def is_users_function(kind: type) -> bool:
 def storage_id(x: torch.Tensor) -> int:
     """Return a number that a tensor shares with its views, for as long as their memory lives."""
     return int(x.untyped_storage()._cdata)
+
+
+def version(x: torch.Tensor) -> int:
+    """Return a number that grows whenever torch writes to a tensor, or to one of its views."""
+    return x._version
+
+
+@contextmanager
+def autograd_enabled() -> Iterator[None]:
+    """Record gradients, even inside an operator's implementation, which runs below autograd."""
+    keys, excluded = torch._C.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+    with (
+        excluded(keys.AutogradFunctionality, False),
+        excluded(keys.ADInplaceOrView, False),
+        torch.enable_grad(),
+    ):
+        yield
 
 
 def is_batch_norm(module: torch.nn.Module) -> bool:
@@ -201,6 +218,8 @@ def _ask_torch() -> dict[str, bool]:
         "a storage's identity": storage_id(x) == storage_id(x[1:]) != storage_id(x.clone()),
         "pytree": pytree.tree_map_only(int, str, {"a": [1, None]}) == {"a": ["1", None]}
         and pytree.tree_leaves({"a": [1, (2,)]}) == [1, 2],
+        "a tensor's version": version(x.clone().neg_()) == version(x.clone()) + 1,
+        "_SetExcludeDispatchKeyGuard": hasattr(torch._C, "_SetExcludeDispatchKeyGuard"),
         "_BatchNorm": is_batch_norm(torch.nn.BatchNorm1d(1, device="cpu")),
         "a module's registries": set(MODULE_REGISTRIES) <= vars(torch.nn.Module()).keys(),
         "the default device": {"CURRENT_DEVICE", "DeviceContext"} <= vars(_device).keys(),

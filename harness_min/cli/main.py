@@ -6,7 +6,7 @@ import sys
 import typer
 
 from harness_min import __version__
-from harness_min.cli import build, exam, extract, hint, importing, judge, loop, skills, sweep
+from harness_min.cli import build, exam, extract, hint, importing, judge, loop, model, skills, sweep
 from harness_min.cli.output import give_up
 
 app = typer.Typer(
@@ -28,6 +28,8 @@ app.command()(loop.optimize)
 app.command()(loop.report)
 app.command()(loop.repair)
 app.command()(loop.redact)
+app.command()(model.capture)
+app.command()(model.apply)
 app.command()(extract.extract)
 app.command("import")(importing.import_problem)
 app.command()(hint.hint)

@@ -20,7 +20,7 @@ _FIRST = (
         "batches",
         "own-operator",
     ),
-    *("workspace", "optimize", "models", "replay", "extract"),
+    *("own-model", "workspace", "optimize", "models", "replay", "extract"),
 )
 _LAST = ("architecture", "results", "reference", "paths", "glossary", "field", "sources")
 

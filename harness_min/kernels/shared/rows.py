@@ -51,6 +51,8 @@ def choose(operator: str, rows: int, packs: int, sms: int, clusters: bool) -> Te
         most = 1 if share <= 16 else 4 if share <= 4096 else MOST_HELD
     elif operator == "cross_entropy":  # it stores nothing, so it needs twice the loads in flight
         most = 4 if share < 96 else MOST_HELD
+    elif operator == "layernorm" and 64 < share <= 256:  # fewer lanes, so fewer shuffles
+        most = MOST_HELD
     else:
         most = 2 if share <= 16 else 4 if share <= 1024 else MOST_HELD
     lanes = _power_of_2(share / most) if share <= 32 * most else 32 * -(-share // (32 * most))
@@ -59,7 +61,9 @@ def choose(operator: str, rows: int, packs: int, sms: int, clusters: bool) -> Te
         lanes = max(lanes, min(512, 32 * -(-share // (32 * spread))))
     held, threads = -(-share // lanes), lanes if lanes > 32 else 128
     registers = 64 if held > 4 and operator != "cross_entropy" else 48
-    is_tight = held > 4 or (not little and held > 2 and lanes > 32 and operator != "softmax")
+    is_tight = (held > 4 and (lanes > 32 or operator != "layernorm")) or (
+        not little and held > 2 and lanes > 32 and operator != "softmax"
+    )
     blocks = max(1, min(16, 65536 // (threads * registers))) if is_tight else 1
     return Team(lanes, held, cluster, threads, blocks, int(held <= (4 if little else 2)))
 

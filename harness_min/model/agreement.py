@@ -1,0 +1,157 @@
+"""Does the model with its swaps agree with the original, as far as rounding lets anything agree?
+
+The original is run as it is, and again in a higher precision. How far those two lie apart is its
+own rounding error. The swapped model may be a few times as far from the precise run, and no more.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from harness_min.backends import precision
+from harness_min.backends.internals import pytree
+from harness_min.judge.compare import LOOSEST, TOLERANCES, precision_of
+from harness_min.model.workload import ModelError, Workload, repeatable
+
+Results = dict[str, torch.Tensor]
+
+
+@dataclass
+class Difference:
+    """One result's error and its bound, as shares of that result's size."""
+
+    name: str
+    error: float
+    bound: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.error <= self.bound  # and so NaN does not
+
+    def __str__(self) -> str:
+        return f"{self.name} is off by {self.error:.2g} of its size, and may be by {self.bound:.2g}"
+
+
+class Baseline:
+    def __init__(self, module: torch.nn.Module, workload: Workload, device: torch.device) -> None:
+        self._module, self._workload, self._device = module, workload, device
+        self._native = self._run()
+        if not self._native:
+            raise ModelError(
+                "The model, or `run`, returns no tensor, so there is nothing to compare."
+            )
+        with _widened(module, self._native), precision.policy(tf32=False):
+            self._truth = self._run()
+        sizes = [
+            x.double().square().mean().sqrt()
+            for name, x in self._truth.items()
+            if name.startswith("gradient")
+        ]
+        # A gradient that is zero but for rounding, as a key bias's is, has no size of its own.
+        self._least_gradient = float(torch.stack(sizes).median()) / 100 if sizes else 0.0
+
+    def compare(self) -> Difference:
+        """Run the model as it now is, and return the result that comes closest to its bound."""
+        results = self._run()
+        found = [d for name in self._native for d in self._differences(name, results.get(name))]
+        return max(found, key=lambda d: (not d.agrees, d.error / (d.bound or 1)))
+
+    def _run(self) -> Results:
+        with repeatable(self._module, self._device):
+            return {name: x.clone() for name, x in self._workload.prepare(self._module)().items()}
+
+    def _differences(self, name: str, actual: torch.Tensor | None) -> Iterator[Difference]:
+        native, truth = self._native[name], self._truth.get(name, self._native[name])
+        if actual is None or actual.shape != native.shape:
+            yield Difference(name, float("inf"), 0)
+            return
+        truth = truth if truth.shape == native.shape else native
+        if not native.is_floating_point() or not native.numel():
+            wrong, allowed = (
+                float((x != truth).sum()) / max(1, x.numel()) for x in (actual, native)
+            )
+            yield Difference(name, wrong * (not torch.equal(actual, native)), min(allowed, LOOSEST))
+            return
+        # The type that the result comes in may be wider than the arithmetic before it.
+        dtypes = [
+            native.dtype,
+            *(p.dtype for p in self._module.parameters() if p.is_floating_point()),
+        ]
+        coarsest = max(dtypes, key=lambda dtype: torch.finfo(dtype).eps * (dtype.itemsize > 1))
+        multiple = TOLERANCES[precision_of(coarsest)][1]
+        finite = truth.isfinite() & native.isfinite()
+        same = (actual == native) | (actual.isnan() & native.isnan())
+        ours, theirs = ((x.to(truth.dtype) - truth).where(finite, 0) for x in (actual, native))
+        ours = ours.where(finite | same, torch.inf)
+        least = self._least_gradient * name.startswith("gradient")
+        # One norm finds an error that is everywhere, the other one that is in a single place.
+        for norm in (_root_mean_square, _largest):
+            size = max(norm(truth.where(finite, 0)), least) or 1.0
+            own = max(norm(theirs) / size, torch.finfo(coarsest).eps / 2)
+            yield Difference(name, norm(ours) / size, min(multiple * own, max(LOOSEST, 2 * own)))
+
+
+def _root_mean_square(x: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(x, dtype=torch.float64) / x.numel() ** 0.5)
+
+
+def _largest(x: torch.Tensor) -> float:
+    return float(x.abs().max())
+
+
+@contextmanager
+def _widened(module: torch.nn.Module, native: Results) -> Iterator[None]:
+    held = [
+        x
+        for x in [*module.parameters(), *module.buffers()]
+        if x.is_floating_point() and x.itemsize > 1
+    ]
+    narrow = any(x.itemsize == 2 for x in [*held, *native.values()] if x.is_floating_point())
+    wide = torch.float32 if narrow and all(x.itemsize < 8 for x in held) else torch.float64
+    originals = [(x, x.data) for x in held]
+    try:
+        for x in held:
+            x.data = x.data.to(wide)
+        with _Promoting(wide):
+            yield
+    finally:
+        for x, data in originals:
+            x.data = data
+
+
+class _Promoting(TorchFunctionMode):
+    """Carry a wide type through the model's own casts, and onto the narrow inputs that it meets."""
+
+    _CASTS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
+
+    def __init__(self, wide: torch.dtype) -> None:
+        super().__init__()
+        self._wide = wide
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "")
+        if function in self._CASTS:
+            return args[0].to(self._wide)
+        if name in ("grad", "backward", "view", "__deepcopy__"):
+            return function(*args, **kwargs or {})
+        tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+        dtypes = [x.dtype for x in tensors if x.is_floating_point() and x.itemsize > 1]
+        in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+        target = dtypes[0] if dtypes and in_place else self._wide
+
+        def promote(x: Any) -> Any:
+            if isinstance(x, torch.dtype) and x.is_floating_point and x.itemsize > 1:
+                return self._wide
+            mixed = isinstance(x, torch.Tensor) and len(set(dtypes)) > 1 and x.dtype in dtypes
+            return x.to(target) if mixed else x
+
+        args, kwargs = pytree.tree_map(
+            promote, (args, kwargs or {}), is_leaf=lambda x: isinstance(x, torch.Size)
+        )
+        return function(*args, **kwargs)

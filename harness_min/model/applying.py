@@ -1,0 +1,254 @@
+"""`apply`: swap each workspace's best kernel into a model, and keep those that leave it right."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness_min import tables
+from harness_min.backends import devices
+from harness_min.judge.api import check
+from harness_min.judge.script import describe
+from harness_min.model import wall_clock, workspaces
+from harness_min.model.agreement import Baseline, Difference
+from harness_min.model.kernel import Kernel, load_model
+from harness_min.model.program import unique
+from harness_min.model.sites import Site, sites
+from harness_min.model.swap import Route, Swap
+from harness_min.model.tracer import Call, Observed, Tracer
+from harness_min.model.workload import Arguments, ModelError, Run, Workload, device_of, repeatable
+
+
+@dataclass
+class Outcome:
+    """What became of one workspace."""
+
+    workspace: str
+    swapped: bool = False
+    at_fault: bool = False  # its kernel passed the judge, and yet the whole model went wrong
+    reason: str = ""  # why it was left out
+    experiment: int | None = None
+    speedup: float | None = None  # over the reference, as the judge timed it
+    sites: list[str] = field(default_factory=list)
+
+
+class Swapped:
+    """The swaps in a model, which is changed in place until `undo`."""
+
+    def __init__(self, module: torch.nn.Module, workload: Workload, device: torch.device) -> None:
+        self.module, self._workload, self._device = module, workload, device
+        self.outcomes: list[Outcome] = []
+        self.difference: Difference | None = None  # of the result that came closest to its bound
+        self.timings: list[wall_clock.Timed] = []
+        self._kernels: dict[str, list[Kernel]] = {}
+        self._swaps: list[Swap] = []
+        self._stage = tempfile.TemporaryDirectory()  # a kernel may read its files at any time
+
+    def undo(self) -> None:
+        """Give the model its own code back."""
+        while self._swaps:
+            self._swaps.pop().undo()
+
+    def time(self, mode: str | None = None) -> list[wall_clock.Timed]:
+        """Time the original and the swapped model, each eager and under torch.compile with `mode`.
+
+        Without a GPU nothing is timed, and the list is empty.
+        """
+        if self._device.type != "cuda":
+            return []
+        kept = [outcome.workspace for outcome in self.outcomes if outcome.swapped]
+
+        def side(names: list[str], compiled: bool) -> wall_clock.Prepare:
+            called = torch.compile(self.module, mode=mode) if compiled else self.module
+
+            def prepare() -> Any:
+                self._enable(names)
+                self.module.zero_grad()
+                return self._workload.prepare(self.module, called)
+
+            return prepare
+
+        sides = {"eager": side([], False), "torch.compile": side([], True)}
+        sides |= {"swapped": side(kept, False), "swapped, torch.compile": side(kept, True)}
+        try:
+            with repeatable(self.module, self._device):
+                self.timings = wall_clock.interleaved(sides, self._device)
+        finally:
+            self._enable(kept)
+        return self.timings
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "workspaces": list(map(asdict, self.outcomes)),
+            "difference": self.difference and asdict(self.difference),
+            "timings": list(map(asdict, self.timings)),
+        }
+
+    def __repr__(self) -> str:
+        rows = [("Workspace", "Experiment", "Speed-up", "Places", "Outcome")]
+        for o in self.outcomes:
+            figures = (str(o.experiment or "-"), f"{o.speedup:.2f}x" if o.speedup else "-")
+            rows.append(
+                (
+                    o.workspace,
+                    *figures,
+                    str(len(o.sites)),
+                    "swapped" if o.swapped else f"left out: {o.reason}",
+                )
+            )
+        parts = [tables.text(rows, right=(1, 2, 3))]
+        if self.difference:
+            parts.append(f"The whole model agrees with the original. At worst, {self.difference}.")
+        if self.timings:
+            eager, compiled = (timed.ms for timed in self.timings[:2])
+            lines = [
+                (
+                    t.name,
+                    f"{t.ms:.4g}",
+                    f"{eager / t.ms:.2f}x",
+                    f"{compiled / t.ms:.2f}x",
+                    f"{t.peak_bytes / 2**30:.2f}",
+                )
+                for t in self.timings
+            ]
+            head = (
+                f"Wall clock on {devices.name(self._device)}",
+                "ms",
+                "Over eager",
+                "Over torch.compile",
+                "Peak GiB",
+            )
+            parts.append(tables.text([head, *lines], right=tables.FIGURES))
+        elif self._device.type != "cuda":
+            parts.append("Nothing was timed: that needs a GPU.")
+        return "\n\n".join(parts)
+
+    def _enable(self, names: Sequence[str]) -> None:
+        for name, kernels in self._kernels.items():
+            for kernel in kernels:
+                kernel.enabled = name in names
+
+    def _install(self, known: Sequence[workspaces.Known]) -> None:
+        models = {}
+        for each in known:
+            self.outcomes.append(outcome := Outcome(each.workspace.root.name))
+            if model := self._load(each, outcome):
+                models[outcome.workspace] = each, model, outcome
+        routes: dict[Site, dict[object, Route]] = {}
+        made: dict[object, Kernel] = {}
+
+        def heard(call: Call, observed: Observed) -> None:
+            homes = [entry for entry in models.values() if entry[0].verifies(call)]
+            if not homes or any(inner.signature == call.signature for inner in call.inner):
+                return
+            each, model, outcome = max(homes, key=lambda entry: entry[2].speedup or 0)
+            if call.signature not in made:
+                name, shape = unique(outcome.workspace, set()), each.shapes[call.signature]
+                made[call.signature] = kernel = Kernel(name, model, call, shape, self._device)
+                kernel.expect(observed.outputs)
+                self._kernels.setdefault(outcome.workspace, []).append(kernel)
+            if call.site.name not in outcome.sites:
+                outcome.sites.append(call.site.name)
+            routes.setdefault(call.site, {})[call.signature, call.arguments] = Route(
+                call, made[call.signature]
+            )
+
+        with repeatable(self.module, self._device):
+            work = self._workload.prepare(self.module)
+            with Tracer(self._device, heard).watching(sites(self.module, self._workload.functions)):
+                work()
+        for site, found in routes.items():
+            self._swaps.append(Swap(site, list(found.values()), self._device))
+        for _, _, outcome in models.values():
+            if not outcome.sites:
+                outcome.reason = "no call of the model is one of its problem's timed shapes"
+
+    def _load(self, known: workspaces.Known, outcome: Outcome) -> Any:
+        """Return the best kernel's class, if the judge has passed it here and at the real sizes."""
+        best = known.workspace.best
+        if best is None:
+            outcome.reason = "it has no kernel yet"
+            return None
+        outcome.experiment, outcome.speedup = best.number, best.speedup
+        stage = Path(self._stage.name, outcome.workspace).resolve()
+        workspaces.write_out(known.workspace, stage)
+        verdict, settings = best.verdict, known.workspace.settings
+        if verdict is None or verdict.device != devices.name(self._device):
+            outcome.speedup = None
+            verdict = check(
+                stage / "model.py", stage / "model_new.py", device=str(self._device),
+                overrides=settings.overrides, allow_library=settings.allow_library,
+            )  # fmt: skip
+        if not verdict.passed:
+            outcome.reason = f"on this device its verdict is {verdict.status} ({verdict.reason})"
+        elif known.shapes and not any(shape.is_judged for shape in known.shapes.values()):
+            outcome.reason = "without a GPU, the judge could try it only at smaller sizes"
+        else:
+            try:
+                return load_model(stage / "model_new.py", self._device)
+            except Exception as error:
+                outcome.reason = f"it does not load: {describe(error)}"
+        return None
+
+    def _verify(self, baseline: Baseline) -> None:
+        """Try all the swaps together. If that fails, add one at a time, to find those at fault."""
+        candidates = [outcome for outcome in self.outcomes if outcome.sites]
+        if candidates and not self._try(candidates, baseline):
+            return
+        kept: list[Outcome] = []
+        for outcome in candidates:
+            if fault := self._try([*kept, outcome], baseline):
+                outcome.at_fault, outcome.reason = True, f"with it, {fault}"
+            else:
+                kept.append(outcome)
+        self._enable([outcome.workspace for outcome in kept])
+
+    def _try(self, outcomes: Sequence[Outcome], baseline: Baseline) -> str | None:
+        self._enable([outcome.workspace for outcome in outcomes])
+        try:
+            difference = baseline.compare()
+        except Exception as error:
+            return f"the model raises {describe(error)}"
+        if not difference.agrees:
+            return f"the model's {difference}"
+        self.difference = difference
+        for outcome in outcomes:
+            outcome.swapped = True
+        return None
+
+
+def apply(
+    module: torch.nn.Module,
+    folder: str | Path = "kernels",
+    args: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    calls: Sequence[Arguments] | None = None,
+    run: Run | None = None,
+    backward: bool = False,
+    functions: Sequence[str] = (),
+) -> Swapped:
+    """Swap the best kernel of each workspace in `folder` into a model, and compare the whole.
+
+    The other arguments are those of `capture`. With none, it uses the inputs that `capture` kept.
+    """
+    folder = Path(folder)
+    workspaces.require_folder(folder, exists=True)
+    given = Workload.of(args, kwargs, calls, run, backward, functions)
+    device = device_of(module, given)
+    known = workspaces.read(folder, device, with_kernel=True)
+    if not known:
+        raise ModelError(f"{folder} holds no workspace. `harness-min capture` makes them.")
+    workload = given or Workload.load(folder, device)
+    workload.rehearse(module, device)
+    baseline, swapped = Baseline(module, workload, device), Swapped(module, workload, device)
+    try:
+        swapped._install(known)
+        swapped._verify(baseline)
+    except BaseException:
+        swapped.undo()
+        raise
+    return swapped

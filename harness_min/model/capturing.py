@@ -1,0 +1,240 @@
+"""`capture`: rank a model's operators, and make a workspace for each that is worth a kernel."""
+
+import collections
+import itertools
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from harness_min import kernels, loop, tables
+from harness_min.judge.api import check
+from harness_min.judge.problem import Problem
+from harness_min.model import library, workspaces
+from harness_min.model.cost import Clock
+from harness_min.model.group import Group, groups
+from harness_min.model.layout import Layout
+from harness_min.model.sample import Sample, study
+from harness_min.model.sites import Site, sites
+from harness_min.model.source import problem_source
+from harness_min.model.tracer import Call, Observed, Tracer
+from harness_min.model.values import Values
+from harness_min.model.workload import Arguments, ModelError, Run, Workload, device_of, repeatable
+
+# By Amdahl's law, a kernel for less than this share of the time cannot show in the whole.
+LEAST_SHARE = 0.005
+
+
+@dataclass
+class Operator:
+    """A row of the table. Times are of all its calls together."""
+
+    name: str
+    calls: int
+    shapes: int
+    ms: float
+    least_ms: float
+    share: float  # of the time of all the model's kernels
+    best_case: float  # the whole model's speed-up, if this operator reached the roofline
+    contains: list[str]
+    workspace: str | None = None
+    start: str | None = None  # the library's kernel that passed
+
+
+@dataclass(repr=False)
+class Captured:
+    """The operators, the one with the most to gain first, and what could not be captured."""
+
+    device: str
+    measured: bool
+    ms: float
+    operators: list[Operator]
+    left_out: list[tuple[str, int, str]]  # a kind of module or a function, how many, and why
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        head = (
+            "Operator",
+            "Calls",
+            "Shapes",
+            "ms",
+            "Share",
+            "Of roofline",
+            "Best case",
+            "Workspace",
+        )
+        rows = [
+            (
+                *(o.name, str(o.calls), str(o.shapes), f"{o.ms:.3g}", f"{o.share:.1%}"),
+                *(f"{o.least_ms / o.ms:.0%}", f"{o.best_case:.2f}x"),
+                "none" if not o.workspace else f"from {o.start}" if o.start else "from torch",
+            )
+            for o in self.operators
+        ]
+        how = (
+            f"The model's kernels take {self.ms:.3g} ms, measured on {self.device}."
+            if self.measured
+            else f"Nothing was timed. Modelled from bytes and FLOPs, kernels take {self.ms:.3g} ms."
+        )
+        parts = [
+            f"{how}\nBest case: the whole model's speed-up, were the operator at the roofline."
+        ]
+        parts.append(tables.text([head, *rows], right=range(1, 7)))
+        if nested := [
+            f"{o.name} contains {', '.join(o.contains)}." for o in self.operators if o.contains
+        ]:
+            parts.append(f"Shares overlap: {' '.join(nested)}")
+        if self.left_out:
+            lines = [(kind, str(count), why) for kind, count, why in self.left_out]
+            parts.append(tables.text([("Not captured", "Places", "Because"), *lines], right=[1]))
+        return "\n\n".join(parts)
+
+
+def capture(
+    module: torch.nn.Module,
+    args: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    out: str | Path = "kernels",
+    *,
+    calls: Sequence[Arguments] | None = None,
+    run: Run | None = None,
+    backward: bool = False,
+    functions: Sequence[str] = (),
+    progress: Callable[[str], None] = lambda line: None,
+) -> Captured:
+    """Run a model on real inputs, rank its operators, and make a workspace for each in `out`.
+
+    calls      several pairs of args and kwargs, in place of one
+    run        a function that is given the model, calls it, and returns tensors to compare
+    backward   capture a training step
+    functions  more functions to capture, such as "my_model.rotate"
+    """
+    workload = Workload.of(args, kwargs, calls, run, backward, functions)
+    if workload is None:
+        raise ModelError("Give capture the model's inputs: args and kwargs, calls, or run.")
+    device, out = device_of(module, workload), Path(out)
+    workspaces.require_folder(out, exists=False)
+    clock = Clock(device)
+    workload.rehearse(module, device)
+    with repeatable(module, device):
+        total_ms = clock.ms(workload.prepare(module))
+    samples, obstacles = _trace(module, workload, device, clock)
+    found = sorted(groups(samples), key=lambda group: (group.least_ms - group.ms, -group.ms))
+    names = _names(found)
+    operators = [_row(group, names, found, total_ms) for group in found]
+    known = workspaces.read(out, device)
+    for group, operator in zip(found, operators, strict=True):
+        if operator.share >= LEAST_SHARE:
+            progress(f"{operator.name}: {operator.share:.1%} of the time")
+            _house(group, operator, type(module).__name__, out, known, device)
+    if any(operator.workspace for operator in operators):
+        workload.save(out)
+    reasons = collections.Counter((site.kind, why) for site, why in obstacles.items())
+    left_out = [(kind, count, why) for (kind, why), count in reasons.items()]
+    return Captured(clock.roofs.device, clock.measures, total_ms, operators, left_out)
+
+
+def _trace(
+    module: torch.nn.Module, workload: Workload, device: torch.device, clock: Clock
+) -> tuple[list[Sample], dict[Site, str]]:
+    samples: dict[object, Sample] = {}
+    seen: set[object] = set()
+
+    def heard(call: Call, observed: Observed) -> None:
+        for x in call.specs:
+            Layout.of(x)
+        # One signature, but another kind of module: it too must be shown to be all there.
+        if (call.signature, call.site.kind) not in seen:
+            samples.setdefault(call.signature, study(call, observed, clock))
+            seen.add((call.signature, call.site.kind))
+        sample = samples[call.signature]
+        if (call.signature, call.site) not in seen:
+            seen.add((call.signature, call.site))
+            sample.values = [
+                a | Values.of(x) for a, x in zip(sample.values, observed.before, strict=True)
+            ]
+        if all(inner.signature != call.signature for inner in call.inner):  # or it only wraps that
+            sample.calls.append(call)
+
+    tracer = Tracer(device, heard)
+    with repeatable(module, device):
+        work = workload.prepare(module)
+        with tracer.watching(sites(module, workload.functions)):
+            work()
+    return list(samples.values()), tracer.obstacles
+
+
+def _names(found: Sequence[Group]) -> list[str]:
+    names: list[str] = []
+    for group in found:
+        words = re.sub(
+            r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})|\W",
+            "_",
+            group.samples[0].call.site.kind,
+            flags=re.ASCII,
+        )
+        names.append(
+            next(
+                name
+                for name in _numbered(words.strip("_").lower() or "operator")
+                if name not in names
+            )
+        )
+    return names
+
+
+def _numbered(stem: str) -> "itertools.chain[str]":
+    return itertools.chain([stem], (f"{stem}_{count}" for count in itertools.count(2)))
+
+
+def _row(group: Group, names: list[str], found: Sequence[Group], total_ms: float) -> Operator:
+    inner = {call.signature for sample in group.samples for call in sample.call.inner}
+    contains = [
+        name
+        for name, other in zip(names, found, strict=True)
+        if any(sample.call.signature in inner for sample in other.samples)
+    ]
+    # Timed alone, from a cold cache, an operator can take longer than it does in the model.
+    share = min(1.0, group.ms / total_ms)
+    saved = share * (1 - group.least_ms / group.ms)
+    name = next(name for name, other in zip(names, found, strict=True) if other is group)
+    count = sum(len(sample.calls) for sample in group.samples)
+    return Operator(
+        name, count, len(group.samples), group.ms, group.least_ms, share, 1 / (1 - saved), contains
+    )
+
+
+def _house(
+    group: Group,
+    operator: Operator,
+    model_name: str,
+    out: Path,
+    known: list[workspaces.Known],
+    device: torch.device,
+) -> None:
+    """Give an operator a workspace, unless an earlier capture left one for the same calls."""
+    signatures = {sample.call.signature for sample in group.samples}
+    if home := next((w for w in known if signatures <= w.shapes.keys()), None):
+        operator.workspace, operator.start = str(home.workspace.root), "an earlier capture"
+        return
+    folder = next(out / name for name in _numbered(operator.name) if not (out / name).exists())
+    with tempfile.TemporaryDirectory() as stage:
+        file = Path(stage, f"{folder.name}.py")
+        file.write_text(problem_source(group, model_name), encoding="utf-8")
+        starts = library.lookalikes(Problem(file))
+        start = next((s for s in starts if check(file, s, device=str(device)).passed), None)
+        loop.init(folder, file, start=start, climb=True)
+    operator.workspace = str(folder)
+    if start:
+        operator.start = start.relative_to(kernels.ROOT).as_posix()
+        loop.log(
+            folder,
+            idea=f"Start from the library's {operator.start}",
+            judge=loop.Judge(device=str(device)),
+        )
