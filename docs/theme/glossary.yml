@@ -771,6 +771,7 @@
     - en: [fusion]
       zh: [算子融合, 融合]
       taught: 01_start#time-it
+      only: [1, 2, 3, 7, 8, 9, 10, 14]
       means:
         en: Doing several operators in one kernel, so that what passes between them stays on the chip.
         zh: 把多个算子放进一个 kernel，中间结果不再经过全局内存。
@@ -933,7 +934,7 @@
     - en: [program]
       zh: [program]
       taught: 07_fusion#one-program-one-row
-      only: [7, 9, 10]
+      only: [7, 9]
       means:
         en: In Triton, one instance of a kernel, which works on whole blocks of numbers. It runs as one thread block.
         zh: Triton 中 kernel 的一个实例，一次处理一整块数据，对应一个线程块。

@@ -61,6 +61,7 @@ def test_only_a_terms_first_use_in_prose_gets_a_tooltip(context, text, expected)
         (ENGLISH, "race", 6, [9]),
         (ENGLISH, "reference", 1, [15]),
         (ENGLISH, "attention", 9, [17]),
+        (ENGLISH, "programs", 7, [10]),
         (CHINESE, "试验", 1, [15]),
         (CHINESE, "注意力", 9, [17, 18]),
     ],

@@ -16,11 +16,11 @@ for (const element of document.querySelectorAll("[data-widget]")) {
   labWidgets[element.dataset.widget](element, options, document.documentElement.lang);
 }
 
-const search = document.querySelector(".md-search");
-const query = search.querySelector("input");
-search.ariaLabel = query.ariaLabel;
-// The theme listens only for keys, which pasting, dictation and an input method need not press.
-query.addEventListener("input", () => query.dispatchEvent(new KeyboardEvent("keyup")));
+for (const query of document.querySelectorAll(".md-search__input")) {
+  query.closest(".md-search").ariaLabel = query.ariaLabel;
+  // The theme listens only for keys, which pasting, dictation and an input method need not press.
+  query.addEventListener("input", () => query.dispatchEvent(new KeyboardEvent("keyup")));
+}
 
 // Escape hides the open tooltip, and leaves the focus where it is. Asking again shows it again.
 const hideTooltips = (hidden) => document.body.classList.toggle("tooltips-hidden", hidden);
