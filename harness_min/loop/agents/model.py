@@ -52,13 +52,13 @@ class Model(Agent):
             )
         self.name = text.line(self._mask(name), 200)
         self._provider = providers.choose(name, base_url, reply_tokens)
-        self._room = prompt_tokens * _CHARACTERS_A_TOKEN
+        self._budget = self._room = prompt_tokens * _CHARACTERS_A_TOKEN
 
     def turn(
         self, prompt: Prompt, folder: Path, variables: Mapping[str, str], timeout: float
     ) -> Reply:
         deadline, asked = time.monotonic() + timeout, prompt(self._room)
-        if len(asked) > self._room:
+        if len(asked) > self._budget:
             raise WorkspaceError(
                 f"The problem and the kernel alone take about {len(asked) // _CHARACTERS_A_TOKEN:,}"
                 " tokens. Raise --prompt-tokens."
