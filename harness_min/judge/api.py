@@ -12,7 +12,7 @@ import torch
 
 from harness_min.backends import devices, internals
 from harness_min.backends.errors import SetupError
-from harness_min.judge import capacity, cases, cpu_checks, files, render, timing, trial
+from harness_min.judge import budget, capacity, cases, cpu_checks, files, render, timing, trial
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.evidence import Evidence
 from harness_min.judge.next_door import NextDoor
@@ -149,6 +149,7 @@ def _examine(request: Request, evidence: Evidence, progress: Progress, patient: 
         plan = cases.plan(problem, request.seed, habits.calls if habits.state else 1)
         shapes = request.timed_shapes(problem)
         plan += _cases_at(shapes, problem, device, request.seed, evidence)
+        plan = budget.affordable(plan, problem, device, evidence)
         run = functools.partial(
             trial.run, key=key, sides=sides, provenance=provenance, evidence=evidence
         )

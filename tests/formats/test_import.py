@@ -171,6 +171,15 @@ def test_a_task_becomes_one_file_that_runs_without_a_gpu(tmp_path):
         assert verdict.reason == reason, verdict
 
 
+def test_a_cpu_checks_the_small_cases_and_names_the_rest(tmp_path):
+    tests = [{"size": size} for size in (2**34, 7, 2**33, 9)]
+    problem = load(task(tmp_path, tests=tests)).__file__
+    verdict = check(problem, lambda a, b: a / 2 + b, allow_library=True, device="cpu")
+    assert verdict.passed and f"shape size={2**33}, spread=1 and 1 more" in repr(verdict), verdict
+    wrong_at_9 = check(problem, lambda a, b: a / 2 + b + (len(a) == 9), allow_library=True)
+    assert wrong_at_9.reason == "wrong_values"
+
+
 @pytest.mark.parametrize("write", [definition, task])
 def test_files_saved_on_windows_give_the_same_problem(tmp_path, write):
     sources = write(tmp_path / "plain"), write(tmp_path / "My Files", windows=True)
