@@ -82,8 +82,7 @@ class Library:
         self._constants[name] = data
 
     def _program(self, device: torch.device) -> Program:
-        if device not in self._programs:
-            program: Program
+        if (program := self._programs.get(device)) is None:
             if device.type == "cuda":
                 program = GpuProgram(self._source, device.index)
             elif device.type == "cpu":
@@ -93,7 +92,7 @@ class Library:
             for name, data in self._constants.items():
                 program.set_constant(name, data)
             self._programs[device] = program
-        return self._programs[device]
+        return program
 
 
 class Kernel:
@@ -113,16 +112,17 @@ class Kernel:
                 torch.compiler.disable(launch)(*values)
                 return
             tensors = tensors_in(values)
-            devices = {tensor.device for tensor in tensors} or {_default_device()}
-            if len(devices) > 1:
-                names = " and ".join(sorted(map(str, devices)))
-                raise LaunchError(f"{self.name} was given tensors on {names}; use one device.")
-            if any(map(stand_in.on_host, tensors)):
+            device = tensors[0].device if tensors else _default_device()
+            for tensor in tensors:
+                if tensor.device != device:
+                    names = " and ".join(sorted({str(x.device) for x in tensors}))
+                    raise LaunchError(f"{self.name} was given tensors on {names}; use one device.")
+            if stand_in.installed() and any(map(stand_in.on_host, tensors)):
                 raise LaunchError(
                     f"{self.name} was given a tensor made with no device, which a GPU cannot "
                     "reach. Pass device=x.device, or use torch.empty_like(x)."
                 )
-            program = self._library._program(devices.pop())
+            program = self._library._program(device)
             with launches.announce(self.name, tensors):
                 packed = pack(self.name, program.parameters(self.name), values)
                 program.launch(self.name, geometry, packed, values)

@@ -6,7 +6,7 @@ import numbers
 import operator
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,14 @@ _DTYPES = {
     "long long": torch.int64,
     "unsigned long long": torch.uint64,
 }
+_ADDRESS = struct.Struct("=Q")
+_FORMS: dict[torch.dtype | None, struct.Struct] = {
+    torch.float32: struct.Struct("=f"),
+    torch.int32: struct.Struct("=i"),
+    torch.int64: struct.Struct("=q"),
+    torch.uint32: struct.Struct("=I"),
+    torch.uint64: struct.Struct("=Q"),
+}
 _VECTOR = re.compile(r"(float|double|__half|__nv_bfloat16)[1-4]")
 _TENSOR_MAP = "CUtensorMap_st"
 
@@ -55,6 +63,12 @@ class Geometry:
 
     @classmethod
     def of(cls, items: Any) -> "Geometry":
+        if type(items) is tuple and len(items) == 2 and type(items[0]) is type(items[1]) is int:
+            return _plain_geometry(*items)
+        return cls._checked(items)
+
+    @classmethod
+    def _checked(cls, items: Any) -> "Geometry":
         if not isinstance(items, tuple) or len(items) not in (2, 3):
             raise LaunchError(
                 "A launch is kernel[blocks, threads](...) or "
@@ -69,6 +83,12 @@ class Geometry:
         if not isinstance(shared, numbers.Integral) or int(shared) < 0:
             raise LaunchError(f"Dynamic shared memory is a number of bytes, not {shared!r}.")
         return cls(grid, block, int(shared))
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain_geometry(blocks: int, threads: int) -> Geometry:
+    """The same few shapes are launched over and over, and checking one takes microseconds."""
+    return Geometry._checked((blocks, threads))
 
 
 def _dim3(value: Any, what: str, limits: Dim3) -> Dim3:
@@ -93,13 +113,35 @@ class Parameter:
     type: str
     name: str
 
-    @property
+    @functools.cached_property
     def is_pointer(self) -> bool:
         return self.type.endswith("*")
 
     @functools.cached_property
     def element(self) -> str:
         return re.sub(r"\b(const|volatile)\b", "", self.type.removesuffix("*")).strip()
+
+    @functools.cached_property
+    def pack(self) -> Callable[[Any], bytes]:
+        """Turns an argument into bytes, or raises ValueError. The usual cases come first, since
+        this runs at every launch."""
+        element, dtype = self.element, _element_dtype(self.element)
+
+        def pointer(value: Any) -> bytes:
+            if isinstance(value, torch.Tensor) and value.dtype is dtype:
+                return _ADDRESS.pack(value.data_ptr())
+            return _pointer(element, value)
+
+        def number(value: Any) -> bytes:
+            if form and type(value) in (int, float):
+                try:
+                    return form.pack(value)
+                except (struct.error, OverflowError):
+                    pass  # it does not fit, and _value says why
+            return _value(element, value)
+
+        form = _FORMS.get(_DTYPES.get(element))
+        return pointer if self.is_pointer else number
 
 
 def parameters(kernel: str, demangled: str, source: str) -> tuple[Parameter, ...]:
@@ -151,7 +193,7 @@ def pack(kernel: str, expected: Sequence[Parameter], values: Sequence[Any]) -> l
     packed = []
     for parameter, value in zip(expected, values, strict=True):
         try:
-            packed.append((_pointer if parameter.is_pointer else _value)(parameter.element, value))
+            packed.append(parameter.pack(value))
         except ValueError as problem:
             raise LaunchError(
                 f"{kernel}: parameter {parameter.name} is {parameter.type}, but {problem}."
@@ -206,5 +248,5 @@ def _value(kind: str, value: Any) -> bytes:
 
 
 def tensors_in(values: Sequence[Any]) -> list[torch.Tensor]:
-    held = (value.tensor if isinstance(value, Blob) else value for value in values)
+    held = [value.tensor if type(value) is Blob else value for value in values]
     return [value for value in held if isinstance(value, torch.Tensor)]

@@ -66,6 +66,7 @@ class GpuProgram:
         # What need be asked of the driver only once, since each question costs a launch time.
         self._struct_sizes: dict[tuple[str, int], int] = {}
         self._shared_allowed: dict[str, int] = {}
+        self._ready: dict[str, int] = {}  # a kernel -> the shared memory that needs no more checks
 
     def parameters(self, kernel: str) -> tuple[Parameter, ...]:
         return self._kernel(kernel)[1]
@@ -75,6 +76,14 @@ class GpuProgram:
     ) -> None:
         function, expected = self._kernel(kernel)
         pointers = (ctypes.c_char_p * len(packed))(*packed)
+        stream = internals.raw_stream(self._index)
+        shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
+        # Once a kernel has been launched, the next launch usually needs nothing but this call.
+        if geometry.shared_bytes <= self._ready.get(kernel, -1):
+            if torch.cuda.current_device() == self._index:
+                address = ctypes.addressof(pointers)
+                if not api().cuLaunchKernel(function, *shape, stream, address, 0)[0]:
+                    return
         with torch.cuda.device(self._index):
             enter(self._index)
             for position, value in enumerate(values):
@@ -91,8 +100,6 @@ class GpuProgram:
             if geometry.shared_bytes > self._shared_allowed.get(kernel, 0):
                 self._allow_shared(kernel, function, geometry.shared_bytes)
                 self._shared_allowed[kernel] = geometry.shared_bytes
-            stream = internals.raw_stream(self._index)
-            shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
             try:
                 call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(pointers), 0)
             except LaunchError as error:
@@ -101,6 +108,8 @@ class GpuProgram:
                     f"__launch_bounds__ allow {_attribute(function, 'MAX_THREADS_PER_BLOCK')} "
                     f"threads. {error}"
                 ) from None
+        if not any(isinstance(value, bytes | Blob) for value in values):  # whose sizes vary
+            self._ready[kernel] = self._shared_allowed.get(kernel, 0)
 
     def set_constant(self, name: str, data: bytes) -> None:
         with torch.cuda.device(self._index):
