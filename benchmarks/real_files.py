@@ -34,8 +34,6 @@ Row = dict[str, Any]
 
 SEED = 0
 SOLUTIONS, WHOLE_FILES = 100, 20
-# Far above the default, since a busy machine must not turn a slow build into a failure.
-TIMEOUT = 900.0
 
 
 def drawn(files: list[Path], word: str, count: int) -> list[Path]:
@@ -51,7 +49,8 @@ def solutions(options: argparse.Namespace, done: set[str]) -> Iterator[Row]:
     for candidate in chosen[: options.first][part::parts]:
         if (name := candidate.parent.name) not in done:
             problem = candidate.with_name("model.py")
-            verdict = check(problem, candidate, device=options.device, timeout=TIMEOUT, seed=SEED)
+            # They were written for one shape, so other sizes and layouts are not tried.
+            verdict = check(problem, candidate, device=options.device, seed=SEED, as_declared=True)
             yield {
                 "name": name,
                 "status": verdict.status,
@@ -82,7 +81,7 @@ def times(options: argparse.Namespace, done: set[str]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         candidate = Path(scratch, "model_new.py")
         command = [sys.executable, "-m", "harness_min", "check", options.folder / "model.py"]
-        command += [candidate, "--device", options.device, "--timeout", str(TIMEOUT)]
+        command += [candidate, "--device", options.device]
         for name, source in (("first", text), ("edited", edited)):
             candidate.write_text(source, encoding="utf-8")
             started, load = time.perf_counter(), os.getloadavg()[0]

@@ -9,7 +9,17 @@ from docs.theme.pages.course import Course
 
 # A guide page that is not named here goes after these, and before those of _LAST.
 _FIRST = (
-    *("index", "install", "exercises", "harness", "problems", "import", "languages", "cuda"),
+    *(
+        "index",
+        "install",
+        "exercises",
+        "harness",
+        "problems",
+        "import",
+        "languages",
+        "cuda",
+        "extensions",
+    ),
     *(
         "judge",
         "architecture",

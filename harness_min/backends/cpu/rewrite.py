@@ -169,7 +169,7 @@ class _Rewriter:
         start, end = outline[0], outline[-1]
         start = self._statement_start(start)
         for j in range(start, end):
-            if self._tokens[j] == "alignas" and "{" not in self._tokens[start:j]:
+            if self._tokens[j] in ("alignas", "__attribute__") and "{" not in self._tokens[start:j]:
                 self._erase(j, self._closer(j + 1))
         self._edits |= {j: "" for j in outline if self._tokens[j] in ("static", "extern")}
         self._edits[start] = "typedef " + self._edits.get(start, self._tokens[start])

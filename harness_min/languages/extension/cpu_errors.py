@@ -13,7 +13,7 @@ from harness_min.backends.cpu import rejections, toolchain
 from harness_min.backends.device_code import device_code
 from harness_min.backends.diagnostics import Diagnostic
 from harness_min.backends.errors import SetupError, Unsupported
-from harness_min.backends.outline import directive, outline, tokenize
+from harness_min.backends.outline import outline, tokenize
 from harness_min.backends.source import Source
 from harness_min.languages.extension import torch_headers
 from harness_min.languages.extension.project import Project, Unit
@@ -40,6 +40,7 @@ _MEMBER = re.compile(
 _OUR_TYPES = re.compile(
     r"\b(at|c10|torch|hm|caffe2|pybind11|py|cooperative_groups)::|__half|__nv_|cuda[A-Z]"
 )
+_TYPO = re.compile(r"expected|too (few|many) arguments|redeclaration|redefinition")
 _PLAIN_MISTAKE = re.compile(
     r"too (few|many) arguments|redefinition|redeclaration|conflicting|ambiguating|"
     r"cannot convert '(const )?(at|torch)::Tensor' to '[\w ]+\**'"
@@ -97,7 +98,6 @@ class Errors:
         elif name and (_TORCH_NAME.fullmatch(name) or self._uses_namespace("at|c10|torch|py")):
             if torch_headers.mentions(name):
                 return name
-        is_on_device = self._is_on_device(error)
         if confirmed := next((e for e in self._of_nvrtc if e.trail[0] == error.trail[0]), None):
             if not self.absent_headers and (not name or name in confirmed.message):
                 raise self.fail(error)
@@ -109,7 +109,7 @@ class Errors:
             and (name[0].isupper() or self._uses_namespace(r"(?!std)\w+"))
         ):
             return rejections.in_words(f"<{self.absent_headers[0]}>")
-        if not self._is_plain(error) or (is_on_device and nvrtc.version() and not self._of_nvrtc):
+        if not self._is_plain(error) or self._may_be_for_nvcc_alone(error):
             raise self.refusal("a use of torch or CUDA that it does not have", error)
         raise self.fail(error)
 
@@ -149,13 +149,19 @@ class Errors:
         declared = [d for d in outline(tokenize(self._unit.source.text)) if name in d.names]
         return any(d.kind != "function" and "const" in d.head for d in declared)
 
-    def _is_on_device(self, error: Diagnostic) -> bool:
-        if not self._unit.is_cuda or error.file != self._unit.name:
+    def _may_be_for_nvcc_alone(self, error: Diagnostic) -> bool:
+        """Is this an error in device code that nvcc, with its own dialect, might not give?"""
+        if error.file != self._unit.name:
             return False
-        text = device_code(self._device_source).text
-        lines = text.rpartition(f'#line 1 "{Source.NAME}"\n')[2].split("\n")
-        code = tokenize("".join(lines[error.line - 1 : error.line]))
-        return any(directive(token) is None for token in code)
+        text = self._unit.source.text
+        for found in (part for whole in outline(tokenize(text)) for part in whole.walk()):
+            first, last = (text.count("\n", 0, at) + 1 for at in (found.start, found.end))
+            if first <= error.line <= last and {"__global__", "__device__"} & set(found.head):
+                was_cut = found.names & device_code(self._device_source).torch_kernels
+                is_accepted = nvrtc.version() and not self._of_nvrtc and not was_cut
+                is_typo = rejections.unknown_name(error) or _TYPO.match(error.message)
+                return bool(is_accepted or not is_typo)
+        return False
 
     @functools.cached_property
     def _device_source(self) -> Source:

@@ -1,5 +1,6 @@
 """What the judge says of `load_inline` files, and whose fault a failed build is."""
 
+import re
 import sys
 
 import pytest
@@ -7,8 +8,17 @@ import torch
 
 from harness_min import check
 from harness_min.backends import nvrtc
+from harness_min.backends.cpu import toolchain
 from harness_min.backends.errors import BuildError, Unsupported
-from harness_min.languages.extension import on_cpu, on_gpu, slim_headers, split_build
+from harness_min.languages.extension import (
+    cpu_headers,
+    on_cpu,
+    on_gpu,
+    operators,
+    slim_headers,
+    split_build,
+    torch_headers,
+)
 from harness_min.languages.extension.project import Project
 
 PROBLEM = """
@@ -164,3 +174,16 @@ def test_a_plain_file_is_split_between_the_compilers():
 def test_a_file_whose_sides_share_more_is_left_to_nvcc(old, new, flags):
     other = project(SOURCE.replace(old, new), extra_cuda_cflags=flags)
     assert split_build.split(other.units[1], other.host_options) is None
+
+
+def test_every_operator_of_this_torch_can_be_declared(tmp_path):
+    words = re.findall(r"\w+", torch_headers.read("ATen/Functions.h"))
+    words += re.findall(r"\w+", torch_headers.read("ATen/core/TensorBody.h"))
+    headers = operators.declarations(words)
+    assert all(text.count("hm::op<") > 500 for text in headers.values())
+    for name, text in headers.items():
+        (tmp_path / name).write_text(text)
+    flags = ["-fsyntax-only", "-std=c++17", "-xc++", "-I.", *cpu_headers.flags()]
+    assert not toolchain.compiler().run(
+        *flags, cpu_headers.INCLUDE / "hm/dispatch.h", folder=tmp_path
+    )

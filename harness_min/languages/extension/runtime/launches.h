@@ -51,6 +51,13 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ind
 
 namespace hm {
 
+int blocks_per_multiprocessor(int threads, size_t shared_bytes) {
+  const cudaDeviceProp& gpu = *at::cuda::getCurrentDeviceProperties();
+  const int by_shared = gpu.sharedMemPerMultiprocessor / max(shared_bytes, size_t(1));
+  const int by_threads = gpu.maxThreadsPerMultiProcessor / max(threads, 1);
+  return min(gpu.maxBlocksPerMultiProcessor, min(by_shared, by_threads));
+}
+
 static std::array<int64_t, 2> variable_at(const void* symbol, size_t offset) {
   long long inside = 0;
   const int number = hm_variable_at(symbol, &inside);

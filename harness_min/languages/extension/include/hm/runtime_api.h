@@ -177,3 +177,14 @@ cudaError_t cudaFuncSetCacheConfig(Kernel*, cudaFuncCache) {
   return cudaSuccess;
 }
 inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache) { return cudaSuccess; }
+
+// Registers are not modelled, so only threads and dynamic shared memory limit occupancy.
+namespace hm {
+int blocks_per_multiprocessor(int threads, size_t shared_bytes);
+}
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel*, int threads,
+                                                          size_t shared_bytes) {
+  *blocks = hm::blocks_per_multiprocessor(threads, shared_bytes);
+  return cudaSuccess;
+}

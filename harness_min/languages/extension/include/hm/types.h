@@ -250,6 +250,8 @@ struct OptionalIntArrayRef {
   OptionalIntArrayRef(const std::initializer_list<int64_t>& items) : list(IntArrayRef(items)) {}
   OptionalIntArrayRef(const std::vector<int64_t>& items) : list(items) {}
   OptionalIntArrayRef(IntArrayRef items) : list(items) {}
+  bool has_value() const { return list.has_value(); }
+  IntArrayRef operator*() const { return *list; }
   optional<IntArrayRef> list;
 };
 
@@ -265,6 +267,7 @@ std::vector<T> irange(T end) {
 }
 
 // What the bodies of torch's generated operators call.
+using SymInt = int64_t;
 inline IntArrayRef fromIntArrayRefSlow(IntArrayRef list) { return list; }
 inline optional<ScalarType> optTypeMetaToScalarType(optional<ScalarType> type) { return type; }
 namespace impl {
