@@ -15,7 +15,7 @@ wrong_dtype: 输出的 dtype 与参考实现不同。
 bad_output: 输出不是与输入位于同一设备的普通张量。
 input_changed: 修改了参考实现不会改动的输入。
 out_of_bounds: 读写超出了张量或共享内存的边界。
-race: 多个线程访问同一处内存，中间没有屏障。
+race: 多个线程或 program 访问同一处内存，先后没有保证。
 divergent_barrier: 只有部分线程到达屏障。
 uninitialized_read: 读取了从未写入的共享内存。
 misaligned_access: 地址不是访问宽度的整数倍。
@@ -40,6 +40,6 @@ out_of_memory: 设备内存不足。
 environment: 本机应当具备的某个组件缺失或损坏。
 needs_gpu: 计时或这个候选实现需要 GPU。
 needs_triton: 候选实现用到了 Triton，但本机没有安装。
-unsupported: 本机无法如实执行其中的某种写法。
+unsupported: 本机无法如实运行某种写法，或者没有安装这门语言。
 too_large_for_cpu: 题目对 CPU 来说太大，又无法缩小。
 needs_full_size: 题目为了在 CPU 上运行而被缩小，候选实现不接受缩小后的尺寸。

@@ -29,7 +29,7 @@ REASONS = {
     "bad_output": ("fail", "An output is no plain tensor on the inputs' device."),
     "input_changed": ("fail", "It changed an input that the reference leaves alone."),
     "out_of_bounds": ("fail", "It read or wrote outside a tensor or shared memory."),
-    "race": ("fail", "Threads touch the same memory with no barrier between them."),
+    "race": ("fail", "Threads or programs touch the same memory in no fixed order."),
     "divergent_barrier": ("fail", "Only some threads reach a barrier."),
     "uninitialized_read": ("fail", "It read shared memory that nothing wrote."),
     "misaligned_access": ("fail", "An address is no multiple of the access's size."),
@@ -54,7 +54,7 @@ REASONS = {
     "environment": ("error", "Something that this machine should provide is missing or broken."),
     "needs_gpu": ("unknown", "Timing, or this candidate, needs a GPU."),
     "needs_triton": ("unknown", "The candidate uses Triton, which is not installed."),
-    "unsupported": ("unknown", "This machine cannot run a construct faithfully."),
+    "unsupported": ("unknown", "This machine cannot run a construct, or lacks the language."),
     "too_large_for_cpu": ("unknown", "The problem is too large for a CPU, and cannot be shrunk."),
     "needs_full_size": ("unknown", "The candidate declines the problem as shrunk for a CPU."),
 }

@@ -41,7 +41,6 @@ def caused(error, cause):
         (FileNotFoundError(2, "No such file or directory", "nvidia-smi"), CPU, "needs_gpu"),
         (caused(ImportError("broken"), RuntimeError("NVML not found")), CPU, "needs_gpu"),
         (RuntimeError("q must be on CUDA"), CPU, "needs_gpu"),
-        (AssertionError("x must be a CUDA tensor"), CPU, "exception"),  # the stand-in would agree
         (ModuleNotFoundError("", name="tilelang"), CPU, "unsupported"),
         (ImportError("cannot import name 'tile' from 'cuda'", name="cuda"), GPU, "unsupported"),
         (ImportError("cannot import name 'jitt' from 'helion'", name="helion"), CPU, "exception"),
@@ -68,6 +67,18 @@ def test_a_language_that_needs_a_gpu_is_unknown_but_a_typo_fails(tmp_path, line,
     (path := tmp_path / "candidate.py").write_text(
         f"import torch, tilelang\nclass ModelNew:\n    def __call__(self, x, y):\n        {line}\n"
     )
+    assert harness_min.check("add", path, device="cpu").reason == reason
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("raise ValueError('x must be a CUDA tensor of halves')", "exception"),
+        ("float('x must be a CUDA tensor')", "needs_gpu"),  # compiled code, which quotes the words
+    ],
+)
+def test_only_code_that_sees_the_cpu_is_believed_to_want_a_gpu(tmp_path, line, reason):
+    (path := tmp_path / "candidate.py").write_text(line)
     assert harness_min.check("add", path, device="cpu").reason == reason
 
 

@@ -4,12 +4,14 @@ On a GPU they need nothing from us, since a kernel is known by the memory that i
 one they cannot run, and that must not be held against the candidate.
 """
 
+import dis
 import re
 import sys
 import traceback
 
 import torch
 
+from harness_min.backends import stand_in
 from harness_min.backends.errors import causes
 from harness_min.languages.base import Fault, Language
 
@@ -37,7 +39,7 @@ _NO_GPU = re.compile(
     r"|with arguments from the 'CPU' backend"  # an operator that only the GPU has
     r"|\bStandIn\b"  # compiled code was handed our stand-in for a stream, and names its type
 )
-# How a library's compiled code, which the stand-in cannot fool, turns down a CPU tensor.
+# How code turns down a CPU tensor.
 _WANTS_A_GPU_TENSOR = re.compile(
     r"(?i)(must|should) be (an? |on (an? |the )?)(cuda|gpu)"
     r"|expected (an? )?(cuda|gpu) (tensor|device)"
@@ -57,7 +59,7 @@ class Other(Language):
         if any(_NO_GPU.search(str(cause)) for cause in causes(error)):
             return Fault("needs_gpu", f"The candidate asks for a GPU, and none is in use.\n{text}")
         modules = _modules_passed(error)
-        if _WANTS_A_GPU_TENSOR.search(str(error)) and not isinstance(error, AssertionError):
+        if _WANTS_A_GPU_TENSOR.search(str(error)) and _saw_the_cpu(error):
             return Fault("needs_gpu", f"Something that it calls needs a GPU's tensors.\n{text}")
         for package, language in _NEED_A_GPU.items():
             inside = any(f"{module}.".startswith(f"{package}.") for module in modules)
@@ -80,6 +82,19 @@ def _missing_language(error: BaseException) -> str | None:
         if wanted in (module, module.partition(".")[0]):
             return name
     return None
+
+
+def _saw_the_cpu(error: BaseException) -> bool:
+    """Whether it comes from code that the stand-in for a GPU does not fool: compiled code, or
+    torch's. Other code was told that it had a GPU, so something else about the tensor is wrong."""
+    last = error.__traceback__
+    if not (last and stand_in.installed()):
+        return True
+    while last.tb_next:
+        last = last.tb_next
+    instruction = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+    module = str(last.tb_frame.f_globals.get("__name__"))
+    return not instruction.startswith("RAISE") or module.partition(".")[0] == "torch"
 
 
 def _modules_passed(error: BaseException) -> set[str]:
