@@ -20,7 +20,7 @@ from harness_min.judge.invoke import DrawnCase, Effects
 from harness_min.judge.problem import Problem, construct
 from harness_min.judge.script import Script
 from harness_min.judge.verdict import KernelRow, Refusal
-from harness_min.judge.worker import parameters
+from harness_min.judge.worker import backward, parameters
 from harness_min.judge.worker.caller import Caller
 from harness_min.judge.worker.watch import Sighting, Watch
 
@@ -80,6 +80,8 @@ class Runner:
         self._calls = 0
         self._watch = Watch(device)
         self._stopwatch = stopwatch.Stopwatch(device) if device.type == "cuda" else None
+        # Those of a candidate in the judge's own process exist already.
+        self._functions = backward.functions() if isinstance(source, Script) else set()
         self._originals = _machinery()
 
     def build(
@@ -169,11 +171,7 @@ class Runner:
         )
 
     def may_define_backward(self) -> bool:
-        """Whether an autograd Function has been defined here by anyone but torch. This is cheap."""
-        kinds: list[type] = [torch.autograd.Function]
-        for kind in kinds:
-            kinds += kind.__subclasses__()
-        return any(internals.is_users_function(kind) for kind in kinds)
+        return bool(backward.functions() - self._functions)
 
     def defines_backward(self, place: int, parcel: Parcel) -> bool:
         """Whether a backward pass from the model's outputs would run code that is not torch's."""
@@ -182,13 +180,8 @@ class Runner:
         quiet = warnings.catch_warnings(action="ignore")  # it may never have expected gradients
         with torch.enable_grad(), precision.policy(self._tf32), dynamo.uncompiled(), quiet:
             outputs = invoke.flatten(self._models[place].call(*inputs), self._device)
-        nodes, seen = [y.grad_fn for y in tensors_in(outputs)], set()
-        while nodes:
-            if (node := nodes.pop()) is not None and node not in seen:
-                seen.add(node)
-                nodes += [parent for parent, _ in node.next_functions]
         self._synchronize()
-        return any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in seen)
+        return backward.passes_through_one(outputs)
 
     def trace(self, place: int, parcel: Parcel) -> list[KernelRow]:
         """List the kernels of one call."""
