@@ -47,7 +47,7 @@ def _count(names: dict[str, Any], problem: str, sizes: dict[str, int]) -> dict[s
 
     def counting(memory: Memory, pointers: Any, mask: Any, access: str) -> Any:
         nonlocal everything, lanes
-        real = resolve(memory, pointers, mask, access)
+        real, spans = resolve(memory, pointers, mask, access)
         if access == "load":
             lanes += real.data.size
             addresses = real.data[mask.data]
@@ -56,7 +56,7 @@ def _count(names: dict[str, Any], problem: str, sizes: dict[str, int]) -> dict[s
             for i, x in enumerate(inputs):
                 inside = (addresses >= x.data_ptr()) & (addresses < x.data_ptr() + x.nbytes)
                 loaded[i] += int(inside.sum()) * size
-        return real
+        return real, spans
 
     with mock.patch.object(Memory, "resolve", counting):
         (names.get("ModelNew") or names["Model"])()(*arguments)
