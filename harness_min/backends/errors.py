@@ -35,6 +35,12 @@ class Unsupported(KernelError):
     reason = "unsupported"
 
 
+class TooSlow(Unsupported):
+    """The kernel may be right, but emulating it at this size would take too long."""
+
+    reason = "too_large_for_cpu"
+
+
 class SetupError(KernelError):
     """Something that this machine should provide is missing or broken."""
 

@@ -90,15 +90,17 @@ def _seed(wanted: int | None) -> int:
     return secrets.randbelow(2**48) if wanted is None else wanted
 
 
-def _judge(request: Request, patient: bool = False) -> Verdict:
+def _judge(request: Request, patient: bool = False, fitted: capacity.Fit | None = None) -> Verdict:
     """Gather evidence until there is no more, or something is refused. Then give the verdict."""
     started, evidence = time.monotonic(), Evidence(overrides=request.overrides)
     refusal = None
     try:
         with contextlib.closing(Progress()) as progress, files.recording(evidence.files):
-            _examine(request, evidence, progress, patient)
+            _examine(request, evidence, progress, patient, fitted)
     except capacity.WantsRealSize:
         return _judge(request, patient=True)
+    except capacity.WantsSmaller as wish:
+        return _judge(request, fitted=wish.smaller)
     except (Refusal, SetupError, torch.OutOfMemoryError, MemoryError, torch.AcceleratorError) as e:
         refusal = _as_refusal(e, request)
     if torch.cuda.is_initialized():
@@ -122,7 +124,13 @@ def _judge(request: Request, patient: bool = False) -> Verdict:
     )
 
 
-def _examine(request: Request, evidence: Evidence, progress: Progress, patient: bool) -> None:
+def _examine(
+    request: Request,
+    evidence: Evidence,
+    progress: Progress,
+    patient: bool,
+    fitted: capacity.Fit | None,
+) -> None:
     """Load the problem, start the sides, try every case, and time what passed."""
     internals.self_test()
     device = request.validate()
@@ -130,7 +138,7 @@ def _examine(request: Request, evidence: Evidence, progress: Progress, patient: 
     entrants = [(request.candidate, "candidate"), *((rival, "rival") for rival in request.against)]
     sources = [(display_name(each), role, read_candidate(each)) for each, role in entrants]
     problem = Problem(os.fspath(request.problem), request.overrides)
-    fitted = capacity.fit(problem, device, patient)
+    fitted = fitted or capacity.fit(problem, device, patient)
     problem, evidence.shrunk = fitted.problem, fitted.shrunk
     evidence.overrides = problem.overrides
     evidence.not_tried += ["offsets past 2^31 (the real size has them)"] * fitted.long_offsets
@@ -139,8 +147,9 @@ def _examine(request: Request, evidence: Evidence, progress: Progress, patient: 
         sources.append(("reference (eager)", "reference", problem.script))
         sources += [("torch.compile", "compiled", problem.script)] * request.torch_compile
 
+    launch_seconds = fitted.launch_seconds(request.timeout)
     with (
-        Sides.start(sources, request, problem, device, evidence, progress) as sides,
+        Sides.start(sources, request, problem, device, evidence, progress, launch_seconds) as sides,
         cpu_checks.beside(device, request, problem, sources[0][2], evidence) as finish_cpu_checks,
     ):
         key = AnswerKey(problem, device, request.seed, evidence.warn)

@@ -24,6 +24,7 @@ _MOST_MULTIPLICATIONS = 2**33  # more would keep the float64 reference alone bus
 _SLOW_ELEMENTS, _SLOW_MULTIPLICATIONS = 2**22, 2**26
 _MULTIPLICATIONS_PER_ELEMENT = 64  # roughly what costs an emulator as much as moving one element
 _SURELY_SMALL = 2**14  # inputs that make no huge output, so that the model need not be run
+_MUCH = 64  # times smaller, so that one or two more tries find a size that can be emulated
 STRUCTURAL = 7  # up to here a number is a window, a stride or the colours, more than a size
 _LEAST_GAIN = 0.02  # beside fixed weights, a halving that saves less only makes the problem a toy
 _SMALLEST_GROUP = 8  # channels; a norm over fewer hardly depends on its input
@@ -39,12 +40,25 @@ class WantsRealSize(Exception):
     """The candidate refuses a problem that was shrunk only to save time. Judge it again whole."""
 
 
+class WantsSmaller(Exception):
+    """The candidate's kernels do far more work than the problem's size suggested."""
+
+    def __init__(self, smaller: "Fit") -> None:
+        self.smaller = smaller
+
+
 @dataclass(frozen=True)
 class Fit:
     problem: Problem
     shrunk: dict[str, Any] = field(default_factory=dict)  # the size that each name had before
     long_offsets: bool = False  # whether only the real size has offsets that need 64 bits
     optional: bool = False  # whether the real size would fit too, and only be slow
+    patient: bool = False  # whether these sizes stay, even if a kernel turns out to be slow
+
+    def launch_seconds(self, timeout: float) -> float:
+        """How long one emulated launch may take. Over a seventh of the timeout, not even the basic
+        trials could finish. While smaller sizes are an option, all should, on a busy machine."""
+        return timeout / (7 if self.patient else 150)
 
     @contextlib.contextmanager
     def excusing(self, as_declared: bool) -> Iterator[None]:
@@ -53,6 +67,9 @@ class Fit:
             yield
         except Refusal as refusal:
             reason, message = refusal.reason, str(refusal)
+            if reason == "too_large_for_cpu" and not self.patient:
+                smaller = self._much_smaller()
+                raise (WantsSmaller(smaller) if smaller else WantsRealSize()) from None
             if reason == "build_failed":
                 excused = bool(_THIS_SIZE.search(message))
             elif reason in ("exception", "bad_launch"):
@@ -66,6 +83,18 @@ class Fit:
             message += "\nAt the real size it may be right. That needs a GPU."
             raise Refusal("needs_full_size", message, refusal.mismatch, refusal.culprit) from None
 
+    def _much_smaller(self) -> "Fit | None":
+        """Shrink on, if any size can."""
+        if not (found := outline(self.problem, call=True)):
+            return None
+        sizes = Sizes(self.problem, found)
+        free = [size for size in sizes.free if not size.read_as]
+        overrides = sizes.overrides(shrink(sizes, free, cost(found) // _MUCH)[0])
+        if not overrides:
+            return None
+        shrunk = {name: getattr(self.problem.module, name) for name in overrides} | self.shrunk
+        return Fit(self.problem.resized(overrides), shrunk, self.long_offsets, optional=True)
+
 
 def fit(problem: Problem, device: torch.device, patient: bool = False) -> Fit:
     """Return the problem as this device should run it: on a GPU, always as it is.
@@ -74,7 +103,8 @@ def fit(problem: Problem, device: torch.device, patient: bool = False) -> Fit:
     """
     if device.type != "cpu":
         return Fit(problem)
-    fitted = _fit_to_cpu(problem, patient or bool(problem.cpu_shape or problem.overrides))
+    patient = patient or bool(problem.cpu_shape or problem.overrides)
+    fitted = replace(_fit_to_cpu(problem, patient), patient=patient)
     is_smaller = fitted.problem.overrides != problem.overrides
     return replace(fitted, long_offsets=is_smaller and _has_long_offsets(problem))
 

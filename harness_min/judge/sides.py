@@ -215,6 +215,7 @@ class Sides:
         device: torch.device,
         evidence: Evidence,
         progress: Progress,
+        launch_seconds: float = 0,
     ) -> Iterator["Sides"]:
         """Start a side for each (name, role, source), and end them all afterwards."""
         with contextlib.ExitStack() as cleanup:
@@ -230,7 +231,7 @@ class Sides:
 
             def host(role: str, source: Any) -> _Host:
                 runner = functools.partial(
-                    Runner, device, role, source, problem.precision == "tf32"
+                    Runner, device, role, source, problem.precision == "tf32", launch_seconds
                 )
                 # A reference in a worker would not be timed as a candidate in this process is.
                 if callable(source) or (role == "reference" and not request.isolated):

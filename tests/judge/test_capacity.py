@@ -104,3 +104,24 @@ def test_size_that_no_candidate_is_told_of_is_not_shrunk(problem_file):
 def test_problem_with_no_size_to_shrink_is_unknown(problem_file):
     verdict = check(problem_file("", "x", "torch.rand(2**40)"), torch.relu, device="cpu")
     assert (verdict.status, verdict.reason) == ("unknown", "too_large_for_cpu")
+
+
+QUADRATIC = """
+from harness_min import cuda
+lib = cuda.compile('''__global__ void shares(const float* x, float* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  float largest = 0;
+  for (int j = 0; j < n; ++j) largest = fmaxf(largest, fabsf(x[j]));
+  if (i < n) out[i] = x[i] / largest;
+}''')
+"""
+
+
+def test_a_kernel_too_slow_to_emulate_gets_a_smaller_size_and_no_timeout(problem_file, forward):
+    problem = problem_file("n = 2**15", "x / x.abs().max()", "torch.randn(n)")
+    body = "lib.shares[len(x) // 64 + 1, 64](x, out := torch.empty_like(x), len(x))\nreturn out"
+    candidate = forward(body, QUADRATIC)
+    verdict = check(problem, candidate, as_declared=True)
+    assert verdict.passed and verdict.shrunk == {"n": 2**15}, verdict
+    chosen = check(problem, candidate, overrides={"n": 2**17})
+    assert (chosen.status, chosen.reason) == ("unknown", "too_large_for_cpu"), chosen

@@ -9,7 +9,7 @@ import torch
 from harness_min.backends.arguments import Blob, Dim3
 from harness_min.backends.cpu.places import Places
 from harness_min.backends.cpu.wire import DEVICE_TAG, Record, Request, address_of
-from harness_min.backends.errors import BuildError, KernelFault, LaunchError, Unsupported
+from harness_min.backends.errors import BuildError, KernelFault, LaunchError, TooSlow, Unsupported
 
 SHARED_LIMIT = 227 * 1024  # for one block, on an H100; no GPU so far allows more
 _VERBS = ("reads", "reads", "writes", "writes", "atomically updates", "atomically updates")
@@ -100,6 +100,11 @@ class _Finding:
             case "spin":
                 return self._unsupported(
                     "a loop that waits for a later block (blocks run here in order), or for ever,"
+                )
+            case "slow":
+                return TooSlow(
+                    f"{kernel} would make about {size:.0e} memory accesses at this size, too many "
+                    "for the CPU runner. Shrink it with --set, raise --timeout, or use a GPU."
                 )
             case "not_compilable":
                 return BuildError(f"{place}: error: {text}\n    {place.code}")

@@ -10,6 +10,16 @@ from harness_min.backends.errors import Unsupported
 from harness_min.backends.source import Origin
 
 _MAX_BLOCKS = 2**31
+# About what one core checks. Work is counted, not timed, so that a verdict does not depend on load.
+_ACCESSES_PER_SECOND = 50_000_000
+
+_work_limit = 0
+
+
+def limit_launches(seconds: float) -> None:
+    """From now on, raise TooSlow early in a launch that would take about this long, or longer."""
+    global _work_limit
+    _work_limit = int(min(seconds * _ACCESSES_PER_SECOND, 2**62))
 
 
 class Loaded:
@@ -34,7 +44,8 @@ class Loaded:
         if (blocks := math.prod(launch.geometry.grid)) > _MAX_BLOCKS:
             raise Unsupported(f"A grid of {blocks:,} blocks is too large to run on a CPU.")
         reports = model.listening()
-        request = launch.encode(entry, self._build.needs_lockstep or bool(reports), bool(reports))
+        lockstep = self._build.needs_lockstep or bool(reports)
+        request = launch.encode(entry, lockstep, bool(reports), _work_limit)
         records = wire.run(self._build.program, self._variables, request)
         if "stop" in records[-1]:
             raise findings.error(records, launch, self.places)

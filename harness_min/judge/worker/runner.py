@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from harness_min.backends import internals, precision, stand_in, stopwatch, trace
+from harness_min.backends.cpu import loaded
 from harness_min.backends.tensors import as_bytes, sample, span, tensors_in
 from harness_min.isolation.buffers import Handle, Parcel
 from harness_min.judge import dynamo, invoke
@@ -66,8 +67,15 @@ class _Model:
 
 
 class Runner:
-    def __init__(self, device: torch.device, role: str, source: Any, tf32: bool) -> None:
-        """`source` is a Script, or, where nothing is isolated, a function, module or class."""
+    def __init__(
+        self, device: torch.device, role: str, source: Any, tf32: bool, launch_seconds: float = 0
+    ) -> None:
+        """`source` is a Script, or, where nothing is isolated, a function, module or class.
+
+        With `launch_seconds`, the CPU runner declines a launch that would take longer.
+        """
+        if launch_seconds and isinstance(source, Script):
+            loaded.limit_launches(launch_seconds)
         self._device, self._role, self._source, self._tf32 = device, role, source, tf32
         if role == "compiled":  # while the judge checks the other sides
             internals.import_inductor()

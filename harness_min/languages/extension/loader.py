@@ -4,6 +4,7 @@ import functools
 import importlib.abc
 import importlib.util
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
@@ -26,6 +27,8 @@ def prepare(device: torch.device, candidate: bytes) -> None:
         for name in ("load", "load_inline"):
             setattr(module, name, _guarded(module, getattr(module, name), device, candidate))
 
+    if device.type != "cuda":  # it would warn that there is no GPU, as if the candidate had
+        logging.getLogger(_MODULE).disabled = True
     if _MODULE in sys.modules:
         adapt(sys.modules[_MODULE])
     else:

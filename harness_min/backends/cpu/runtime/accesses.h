@@ -43,6 +43,7 @@ static void notice_waiting(Address address, Address pc) {
 // `width` is that of the instructions which a GPU would use for the `size` bytes.
 __attribute__((noinline)) static void touch(Address address, u64 size, u32 width, Kind kind,
                                             bool reads, Address pc) {
+  ++work;
   if (kind >= kWrite) settle_overwrite();
   if (kind == kRead) notice_waiting(address, pc);
   Region* region = region_near(address);

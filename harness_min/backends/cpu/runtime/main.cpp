@@ -135,6 +135,7 @@ int main(int count, char** words) {
     dynamic_shared()->size = read_number();
     lockstep = read_number();
     modelling = read_number();
+    work_limit = read_number();
     if (modelling) totals = reserve<Totals>(4 * kMaxSites);
 
     Region* tensors = regions + region_count;

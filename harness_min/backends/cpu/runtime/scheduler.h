@@ -146,6 +146,18 @@ static void run_block() {
   } while (wake_pollers() || release_barrier());
 }
 
+// Give up on a launch that is bound to exceed its limit. This is asked only when a block has
+// finished, so a loop that never ends is not mistaken for a slow kernel.
+static void keep_pace() {
+  constexpr u64 kWorkOfAThread = 16, kEnoughToTell = 1 << 24;
+  work += kWorkOfAThread * thread_count;
+  const double blocks = double(hm_grid_size.x) * hm_grid_size.y * hm_grid_size.z;
+  const double expected = work * (blocks / block_number);
+  if (work_limit && work > kEnoughToTell && block_number < blocks && expected > work_limit) {
+    stop("slow", 0, "\"size\":%.0f", expected);
+  }
+}
+
 static void run_grid() {
   const Index size = hm_block_size;
   thread_count = size.x * size.y * size.z;
@@ -159,6 +171,7 @@ static void run_grid() {
       for (u32 x = 0; x < hm_grid_size.x; ++x) {
         hm_block = {x, y, z};
         run_block();
+        keep_pace();
       }
     }
   }

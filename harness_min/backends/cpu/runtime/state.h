@@ -32,6 +32,7 @@ static Thread* current;  // null while the scheduler runs
 static u32 thread_count;
 static u32 block_number;  // counts from 1, so that 0 can mean "no block"
 static bool lockstep, modelling;
+static u64 work, work_limit;  // in accesses to global or shared memory; a limit of 0 is none
 static bool hosting;  // this process runs host code, and no kernel
 
 // ---- Source lines
