@@ -12,7 +12,7 @@ from harness_min.backends import internals
 from harness_min.backends.tensors import checksum, copied, identical, tensors_in
 from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.indexing import CheckedIndices
-from harness_min.judge.invoke import DrawnCase, Part, invoke, outputs_of
+from harness_min.judge.invoke import DrawnCase, Effects, Part, invoke, outputs_of
 
 # Enough to go once round a ring buffer, or over the edge of a page, of the usual 16 slots.
 MOST_CALLS = 18
@@ -25,18 +25,21 @@ class Habits:
     state: tuple[str, ...] = ()  # paths of whatever in the model a call changes
     calls: int = 1  # how many calls in a row a new model with state was seen to survive
     returns_state: bool = False  # if so, a later call may change what an earlier one returned
-    asks_gradients: bool = False  # whether an input requires grad
+    asks_gradients: bool = False  # whether an input requires grad, and an output then does
 
 
-def observe(model: torch.nn.Module, draw: Callable[[int], DrawnCase]) -> tuple[Habits, bool]:
+def observe(
+    model: torch.nn.Module, draw: Callable[[int], DrawnCase], warn: Callable[[str], None]
+) -> tuple[Habits, bool]:
     """Call a model on `draw(0)`, `draw(1)` and so on. Also say whether that left a mark on it."""
     start, case = _fingerprint(model), draw(0)
     inputs = tensors_in(case.inputs)
-    effects = invoke(model, DrawnCase(copied(case.inputs), case.device))
+    effects = _with_gradients(model, case, warn) if any(x.requires_grad for x in inputs) else {}
+    asks_gradients = any(y.requires_grad for y in tensors_in(outputs_of(effects)))
+    effects = effects or invoke(model, DrawnCase(copied(case.inputs), case.device))
     changed = frozenset(
         i for i, x in enumerate(inputs) if not identical(x, effects[Part("input", i)])
     )
-    asks_gradients = any(x.requires_grad for x in inputs)
     if (settled := _fingerprint(model)) == start:
         return Habits(changed, asks_gradients=asks_gradients), False
     kept = {internals.storage_id(x) for _, x in _contents(model) if _is_dense(x)}
@@ -52,6 +55,19 @@ def observe(model: torch.nn.Module, draw: Callable[[int], DrawnCase]) -> tuple[H
     first = _differences(start, settled)
     moving |= first if calls == 1 else first & model.state_dict().keys()
     return Habits(changed, tuple(sorted(moving)), calls, returns_state, asks_gradients), True
+
+
+def _with_gradients(
+    model: torch.nn.Module, case: DrawnCase, warn: Callable[[str], None]
+) -> Effects:
+    """An optimiser's step is handed tensors that require grad too, and has no backward."""
+    try:
+        return invoke(model, DrawnCase(copied(case.inputs), case.device, upstream=[]))
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:  # if it fails without gradients too, that is reported next
+        warn(f"The reference does not run with gradients on, so none are compared: {error}")
+        return {}
 
 
 def _survives(model: torch.nn.Module, case: DrawnCase) -> bool:

@@ -258,8 +258,11 @@ class Reference:
             return weights.build(self.problem, *arguments)
 
     def _observe(self) -> Habits:
+        def draw(number: int) -> DrawnCase:
+            return self.given(derive(self.seed, number))
+
         with self.problem.blame("fails in Model.forward"):
-            seen, marked = habits.observe(self.model, lambda n: self.given(derive(self.seed, n)))
+            seen, marked = habits.observe(self.model, draw, self._warn)
         if marked:
             del self.model
             self.model = self._build(seen)

@@ -20,7 +20,7 @@ from harness_min.judge.inputs import derive, is_float
 from harness_min.judge.invoke import DrawnCase, invoke, outputs_of
 from harness_min.judge.problem import Problem, construct, seeded
 
-_UNPACKING = ("bitwise", "and", "rshift", "lshift", "remainder", "floor_divide")
+_UNPACKING = ("bitwise", "__and__", "rshift", "lshift", "remainder", "floor_divide")
 _SMALL_WHOLE = 16  # a wide integer that is not unpacked is a zero point or a bias
 
 

@@ -122,3 +122,10 @@ def test_the_backward_of_a_custom_operator_counts(pair, factor, reason):
     """
     body, own = "return torch.ops.mine.sine(x)", {"before": before}
     assert pair("return x.sin()", body, ROWS.format(""), own=own, isolate=True).reason == reason
+
+
+@pytest.mark.parametrize("step", ["x.data.mul_(0.5)", "x.mul_(0.5)"])
+def test_an_update_of_a_tensor_that_requires_grad_asks_for_no_gradients(pair, step):
+    verdict = pair(step, "x.data /= 2", ROWS.format(", requires_grad=True"))
+    assert verdict.passed and not verdict.backward, verdict
+    assert ("with gradients on" in str(verdict.warnings)) == ("data" not in step)

@@ -79,7 +79,7 @@ class Runner:
         self._device, self._role, self._source, self._tf32 = device, role, source, tf32
         if role == "compiled":  # while the judge checks the other sides
             internals.import_inductor()
-        self._factory: Any = None
+        self._factories: dict[str, Any] = {}
         self._models: dict[int, _Model] = {}
         self._buffers: dict[Handle, torch.Tensor] = {}
         self._results: dict[str, torch.Tensor] = {}  # of the last call
@@ -110,7 +110,8 @@ class Runner:
         loaded = parameters.Loaded(missing=list(tensors), stale=[])
         if isinstance(model, torch.nn.Module):
             loaded = parameters.load(model, tensors)
-        model = torch.compile(model) if self._role == "compiled" else model
+        if self._role == "compiled":  # for each shape by itself, as a kernel may be
+            model = torch.compile(model, dynamic=False)
         shapes = {name: x.shape for name, x in tensors.items()}
         self._models[place] = _Model(model, habits, loaded.renamed, shapes)
         self._synchronize()
@@ -242,9 +243,13 @@ class Runner:
             is_module = isinstance(self._source, torch.nn.Module)
             return lambda *_: copy.deepcopy(self._source) if is_module else self._source
         if self._role in ("reference", "compiled"):
-            return Problem(self._source, overrides).module.Model
-        self._factory = self._factory or self._source.model()  # a candidate's file runs once
-        return self._factory
+            sizes = repr(overrides)  # the same class again, or torch.compile would start over
+            if sizes not in self._factories:
+                self._factories[sizes] = Problem(self._source, overrides).module.Model
+            return self._factories[sizes]
+        if not self._factories:  # a candidate's file runs once
+            self._factories[""] = self._source.model()
+        return self._factories[""]
 
     def _plain(self, x: Any) -> torch.Tensor:
         """Refuse anything that could do its work later, when the judge looks at it."""
