@@ -660,7 +660,7 @@ for verdict in judged("logsumexp/whole_tiles", as_declared=True).values():
 # - **Sizes far from the declared ones.** The judge tries a handful nearby. It does not grow a tensor past $2^{31}$ elements, where a 32-bit index overflows. List the sizes that you need in `extra_shapes`.
 # - **Values unlike any trial's.** Put data like your own in `get_inputs()`.
 # - **Races that no checker can run.** When threads share data without waiting for one another, the result depends on who gets there first, and it can be right a thousand times. [Chapter 6](06_memory_bound.md) has a tool that looks for the race itself, but it cannot run every kernel.
-# - **A token kernel.** If PyTorch does nearly everything and a custom kernel does one last real step, that counts as a kernel. It earns no speed-up, though.
+# - **A token kernel.** If a custom kernel does one small real step and PyTorch then does all the rest, that counts as a kernel. It earns no speed-up, though.
 # - **Code written to attack the judge.** A separate process contains accidents. It is no sandbox.
 #
 # So how do you test a test? Keep wrong kernels that it must refuse and right ones that it must accept, and count both mistakes. When something new gets through, add it to the collection first, and then close the whole *kind* of hole, not the one case.
@@ -714,7 +714,7 @@ for verdict in judged("logsumexp/whole_tiles", as_declared=True).values():
 # - **离声明的尺寸很远的尺寸。** 评测器只试附近的几个，也不会把张量放大到 $2^{31}$ 个元素以上，而 32 位下标正是在那里溢出的。需要哪些尺寸，就写进 `extra_shapes`。
 # - **和所有试验都不像的数值。** 请在 `get_inputs()` 里放上接近真实业务的数据。
 # - **检查工具跑不了的竞态。** 线程共用数据却不互相等待时，结果取决于谁先谁后，可能连续一千次都是对的。[第 6 章](06_memory_bound.md)有一个直接查找竞态的工具，但并非每个 kernel 它都能运行。
-# - **象征性的 kernel。** 如果 PyTorch 几乎做完了全部工作，自定义 kernel 只做最后一步实际的计算，也算有 kernel。不过这样赚不到加速比。
+# - **象征性的 kernel。** 如果自定义 kernel 先做一小步实际的计算，其余全交给 PyTorch，也算有 kernel。不过这样赚不到加速比。
 # - **专门攻击评测器的代码。** 独立进程挡得住意外，但它不是沙箱。
 #
 # 那么，测试本身该怎么测试？留一批它必须拒绝的错误 kernel，再留一批它必须接受的正确 kernel，两类错误都要数。发现新的漏网之鱼时，先把它收进样例，再去堵住这一*类*漏洞，而不只是这一个。

@@ -20,8 +20,8 @@ LIMIT = 2**25  # elements of inputs, parameters and the largest result: 1 GB wit
 COMFORTABLE = 2**16  # what an emulated kernel gets through in a fraction of a second
 
 _MOST_MULTIPLICATIONS = 2**33  # more would keep the float64 reference alone busy for minutes
-# Past either of these, an emulated kernel's trials together take minutes.
-_SLOW_ELEMENTS, _SLOW_MULTIPLICATIONS = 2**22, 2**26
+# Past either of these, an emulated kernel's trials together take half a minute or more.
+_SLOW_ELEMENTS, _SLOW_MULTIPLICATIONS = 2**21, 2**26
 _MULTIPLICATIONS_PER_ELEMENT = 64  # roughly what costs an emulator as much as moving one element
 _SURELY_SMALL = 2**14  # inputs that make no huge output, so that the model need not be run
 _MUCH = 64  # times smaller, so that one or two more tries find a size that can be emulated
