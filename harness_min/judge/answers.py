@@ -10,10 +10,12 @@ from harness_min.backends.tensors import tensors_in, typical_size
 from harness_min.judge import values
 from harness_min.judge.cases import Case
 from harness_min.judge.compare import LOOSEST, TOLERANCES, Expected
+from harness_min.judge.dynamo import uncompiled
+from harness_min.judge.indexing import RepeatedWrites
 from harness_min.judge.inputs import Draw, is_float, precision_for
 from harness_min.judge.invoke import Part
 from harness_min.judge.problem import Problem
-from harness_min.judge.reference import FEW_ELEMENTS, Answer, Reference
+from harness_min.judge.reference import FEW_ELEMENTS, Answer, Question, Reference
 from harness_min.judge.verdict import Refusal
 
 _WINDOW = 1024  # elements of each result that are followed from trial to trial
@@ -54,6 +56,8 @@ class AnswerKey:
                 question = reference.draw(case)
                 inputs = question.drawn.inputs
                 if case.draw.kind == values.MINUS_INFINITY and not values.has_runs(inputs):
+                    continue
+                if (case.draw.turn is not None or not case.declared) and _is_racy(question):
                     continue
                 answer = reference.answer(question)
             except Refusal:
@@ -156,6 +160,15 @@ class AnswerKey:
                 )
                 least, _ = TOLERANCES["fp64" if expected.precision == "fp64" else "fp32"]
                 expected.floor = max(expected.floor, least * min(self._scales[part], largest))
+
+
+def _is_racy(question: Question) -> bool:
+    """Random slots that differ at the declared size may collide at a smaller one."""
+    if all(map(is_float, tensors_in(question.drawn.inputs))):
+        return False
+    with uncompiled(), RepeatedWrites() as writes:
+        question.reference.native(question)
+    return bool(writes.found)
 
 
 def _repeats(expected: Expected, second: torch.Tensor) -> bool:

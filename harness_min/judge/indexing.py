@@ -35,3 +35,23 @@ class CheckedIndices(DispatchMode):
             if ((index >= length) | (index < -length)).any():
                 raise IndexError(f"an index is out of range for an axis of {length}")
         return func(*args, **(kwargs or {}))
+
+
+class RepeatedWrites(DispatchMode):
+    """Notes whether one indexed write stores to a place twice. Either value may then be left."""
+
+    found = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = func.overloadpacket.__name__.strip("_")
+        if name in ("index_put", "index_put_impl") and not any(args[3:4]):  # unless it accumulates
+            given = [index for index in args[1] if index is not None]
+            if all(index.dtype not in (torch.bool, torch.uint8) for index in given):
+                columns = torch.broadcast_tensors(*(index.cpu() for index in given))
+                places = torch.stack(columns).flatten(1) if columns[0].dim() else torch.ones(1, 1)
+                self.found |= places.numel() > 0 and places.unique(dim=1).shape != places.shape
+        elif name == "index_copy":
+            self.found |= args[2].unique().numel() < args[2].numel()
+        elif name == "scatter" and func.__name__.endswith(".src") and args[2].dim():
+            self.found |= bool(args[2].sort(args[1])[0].diff(dim=args[1]).eq(0).any())
+        return func(*args, **(kwargs or {}))

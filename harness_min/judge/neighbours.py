@@ -162,6 +162,12 @@ class Explorer:
         flexible = [size for size, grain in self._grain.items() if grain == 1]
         # Not a row of 1: that broadcasts, and most operators on it are trivial.
         tiny = {size: max(5 if size.last else 1, size.least) for size in flexible}
+        for setting in self.sizes.settings:  # a window or a top k, which a slice would clamp
+            tiny |= {
+                size: setting.value
+                for size, value in tiny.items()
+                if not size.leading and value < setting.value <= size.value
+            }
         tiny = {size: min(value, self._small[size]) for size, value in tiny.items()}
         for chosen in (tiny, {size: value for size, value in tiny.items() if size.leading}):
             if self._try("tiny", self._small | chosen) == "held":

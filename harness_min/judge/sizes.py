@@ -54,6 +54,7 @@ class Sizes:
         for size, (other, after) in tried.items():
             self._classify(size, other, after)
         self._respect_indices({size.name: after for size, (_, after) in tried.items()})
+        self._respect_numbers([tried[size][1] for size in tried if self._is_free(size)])
 
     def overrides(self, values: Mapping[Size, int]) -> dict[str, Any]:
         """Spell new values as --set would."""
@@ -161,6 +162,22 @@ class Sizes:
                 for size in self.free
                 if size.name not in self.fixed
             ]
+
+    def _is_free(self, size: Size) -> bool:
+        return any((size.name, size.places) == (free.name, free.places) for free in self.free)
+
+    def _respect_numbers(self, changed: list[Outline]) -> None:
+        """Likewise for a position or a length that is a plain number: a slice would clamp it."""
+        for place, number in enumerate(self.declared.numbers):
+            if number > 1 and all(
+                found.numbers[place : place + 1] == [number] for found in changed
+            ):
+                self.free = [
+                    replace(size, least=max(size.least, min(size.value, number + 1)))
+                    if size.value >= number and not size.leading
+                    else size
+                    for size in self.free
+                ]
 
 
 def _numbers(problem: Problem) -> Iterator[Size]:

@@ -24,6 +24,7 @@ FAR_MEANS = {
     "bf16": (12.0, 2**-3),
     "fp8": (3.0, 2**-2),
 }
+_LEAST_FINITE = 16  # in a short row: enough for a top k, which would else have to pick among -inf
 TELLING_EDGES = 8  # both ends, and the two largest powers of two with their neighbours
 
 
@@ -108,7 +109,7 @@ def make_allowance(kind: str, outputs: list[Expected], precision: str) -> bool:
 def runs(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
     """Mark where -inf goes. Along any axis, each line begins or ends with a run, never both.
 
-    Some rows begin with seven eighths masked: whole tiles, whatever their size, pass before the
+    Some rows begin with up to seven eighths masked: whole tiles, of whatever size, pass before the
     first finite value, as under a sliding window or left padding.
     """
     masked = torch.zeros((), dtype=torch.bool, device=device)
@@ -116,7 +117,8 @@ def runs(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
     for axis in long:
         index = torch.arange(shape[axis], device=device).view(-1, *[1] * (len(shape) - axis - 1))
         if axis == long[-1]:
-            masked = masked ^ (index < shape[axis] * 7 // 8)
+            kept = max(shape[axis] // 8, min(shape[axis] // 2, _LEAST_FINITE))
+            masked = masked ^ (index < shape[axis] - kept)
         else:
             masked = masked ^ (index >= shape[axis] * 3 // 4)
     return masked.expand(shape)

@@ -64,7 +64,7 @@ def test_an_error_of_ours_earns_nothing_and_known_limits_count_against_us():
     rows = [
         row("relu/identity", "error", False),
         row("relu/plain", "pass", False),
-        row("softmax/token_kernel", "pass", True),
+        row("softmax/token_first", "pass", True),
     ]
     assert [r["group"] for r in rows] == ["triton", "cuda", "limits"]
     assert benchmark.tally(rows) == {

@@ -211,6 +211,18 @@ def test_cache_never_gets_shorter_than_lengths_that_do_not_follow_it(problem_fil
     assert verdict.passed and any(case.startswith("odd") for case in verdict.held), verdict
 
 
+def test_cache_never_gets_shorter_than_a_plain_number_that_slices_it(problem_file):
+    file = problem_file("rows, cols = 4, 128", "x[:, : rest[0]].sum(1)", f"{MATRIX}, 100")
+    assert check(file, lambda x, n: pad(x, (0, 128), value=torch.nan)[:, :n].sum(1)).passed
+
+
+def test_slots_that_collide_at_a_smaller_size_are_no_test(problem_file):
+    inputs = "torch.randn(slots, 8), torch.randint(slots, (tokens,)), torch.randn(tokens, 8)"
+    file = problem_file("tokens, slots = 4, 4096", "x.index_put((rest[0],), rest[1])", inputs)
+    verdict = check(file, lambda x, slots, new: x.index_put((slots.flip(0),), new.flip(0)))
+    assert verdict.passed and any(case.startswith("odd") for case in verdict.held), verdict
+
+
 def test_squeeze_in_the_reference_is_not_held_against_a_candidate(problem_file):
     file = problem_file(ROWS, "x.sum(1, keepdim=True).squeeze()", MATRIX)
     assert check(file, lambda x: x.sum(1)).passed

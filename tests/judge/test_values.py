@@ -71,7 +71,7 @@ def test_nothing_is_asked_where_the_reference_is_infinite(problem_file):
 
 def test_runs_leave_every_line_along_every_axis_a_finite_value():
     masked = values.runs((3, 1, 5, 64), torch.device("cpu"))
-    assert masked[0, 0, 0, :56].all() and not any(masked.all(axis).any() for axis in (0, 2, 3))
+    assert masked[0, 0, 0, :48].all() and not any(masked.all(axis).any() for axis in (0, 2, 3))
 
 
 def test_lost_nan_is_reported_and_passes(problem_file):
