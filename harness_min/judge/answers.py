@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -32,6 +33,7 @@ class AnswerKey:
         self._other: Reference | None = None
         self._seed, self._warn = seed, warn
         self._scales: dict[Part, float] = {}  # at the main shape on ordinary inputs
+        self._tolerances: dict[Part, float] = {}  # likewise
         self._windows: list[torch.Tensor] = []
         self._positions: dict[tuple[Part, int], list[int]] = {}
 
@@ -70,6 +72,7 @@ class AnswerKey:
                 self._make_do(answer)
             elif not answer.holds:
                 continue
+            self._keep_tolerance(answer)
             if case.draw.kind in (values.FAR_MEAN, values.MINUS_INFINITY):
                 precision = precision_for(inputs, reference.problem)
                 if not values.make_allowance(
@@ -91,6 +94,25 @@ class AnswerKey:
         if len({len(low) for low in lows}) == 1:
             if (torch.stack(lows).amax(0) <= torch.stack(highs).amin(0)).all():
                 self._warn("The problem is weak: one fixed output would pass every trial.")
+
+    def _keep_tolerance(self, answer: Answer) -> None:
+        """Ask for no more accuracy next door than at home.
+
+        On another size or layout torch may take a slower and more exact path, as attention does.
+        Its error there says nothing of how much a good kernel must round.
+        """
+        case, reference = answer.question.case, answer.question.reference
+        if not case.sizes and not case.arrange and case.draw.kind in ("given", "signed"):
+            for part, expected in answer.expected.items():
+                self._tolerances[part] = max(self._tolerances.get(part, 0.0), expected.tolerance)
+        if case.declared:
+            return
+        plain = {}
+        if case.arrange and any(x.precision in ("fp16", "bf16") for x in answer.expected.values()):
+            plain = reference.answer(reference.draw(replace(case, arrange=None))).expected
+        for part, expected in answer.expected.items():
+            same_values = plain[part].tolerance if part in plain else 0.0
+            expected.tolerance = max(expected.tolerance, self._tolerances.get(part, 0), same_values)
 
     def _remember(self, case: Case, answer: Answer) -> None:
         results = {p: x for p, x in answer.expected.items() if p.kind != "gradient"}

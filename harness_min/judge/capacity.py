@@ -4,6 +4,7 @@ The same file always gets the same sizes. They are halved, so a power of two sta
 """
 
 import contextlib
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,7 @@ _MOST_MULTIPLICATIONS = 2**33  # more would keep the float64 reference alone bus
 # Past either of these, an emulated kernel's trials together take half a minute or more.
 _SLOW_ELEMENTS, _SLOW_MULTIPLICATIONS = 2**21, 2**26
 _MULTIPLICATIONS_PER_ELEMENT = 64  # roughly what costs an emulator as much as moving one element
-_SURELY_SMALL = 2**14  # inputs that make no huge output, so that the model need not be run
+_SURELY_SMALL = 2**17  # elements; with fewer, only an outer product or the like is slow
 _MUCH = 64  # times smaller, so that one or two more tries find a size that can be emulated
 STRUCTURAL = 7  # up to here a number is a window, a stride or the colours, more than a size
 _LEAST_GAIN = 0.02  # beside fixed weights, a halving that saves less only makes the problem a toy
@@ -112,8 +113,20 @@ def fit(problem: Problem, device: torch.device, patient: bool = False) -> Fit:
 def _has_long_offsets(problem: Problem) -> bool:
     if problem.bytes_moved is not None and problem.bytes_moved < 2**31:
         return False
-    found = outline(problem, call=True)
+    found = outline(problem)
+    if found and found.largest <= 2**31 < _most_from_axes(found):
+        found = outline(problem, call=True)
     return found is not None and found.largest > 2**31
+
+
+def _most_from_axes(found: Outline) -> int:
+    """Guess how large a result could be, to spare the seconds that meta arithmetic takes to load.
+
+    It is made of the inputs' axes, and may have one of them twice, as attention's scores do.
+    """
+    shapes = [*found.inputs, *(found.state or [])]
+    axes = {length for shape in shapes for length in shape}
+    return max(math.prod(axes), max(axes, default=0) ** 2)
 
 
 def _fit_to_cpu(problem: Problem, patient: bool) -> Fit:
@@ -121,10 +134,12 @@ def _fit_to_cpu(problem: Problem, patient: bool) -> Fit:
     if problem.cpu_shape:
         problem = problem.resized(problem.cpu_shape | problem.overrides)
     found = outline(problem)
-    if found and _SURELY_SMALL < found.elements <= LIMIT:
-        found = outline(problem, call=True)
     if not found:
         return Fit(problem)
+    if found.elements <= LIMIT and (
+        found.elements > _SURELY_SMALL or _most_from_axes(found) > 16 * LIMIT
+    ):
+        found = outline(problem, call=True) or found
     fits = found.elements <= LIMIT and found.multiplications <= _MOST_MULTIPLICATIONS
     slow = found.elements > _SLOW_ELEMENTS or found.multiplications > _SLOW_MULTIPLICATIONS
     if fits and (patient or not slow):

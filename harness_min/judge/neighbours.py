@@ -14,7 +14,7 @@ import torch
 
 from harness_min.judge import capacity, variants
 from harness_min.judge.layouts import Layout
-from harness_min.judge.outline import Shape, outline
+from harness_min.judge.outline import Outline, Shape, outline
 from harness_min.judge.problem import Problem
 from harness_min.judge.sizes import Size, Sizes
 from harness_min.judge.values import EXTREMES_LAST, LEANING
@@ -45,7 +45,7 @@ class Explorer:
 
     sizes: Sizes
     free: list[Size]  # those that may be changed
-    outputs: list[Shape]  # the reference's, at the declared size
+    called: Outline  # of a call at the declared size
     device: torch.device
     attempt: Callable[[Neighbour], Outcome]
     not_tried: list[str] = field(default_factory=list)
@@ -212,8 +212,7 @@ class Explorer:
         """Kernels cap a row's block at some round number, so go as far as is cheap."""
         if size.value < 256 and any(len(shape) > 2 for shape in self.sizes.declared.inputs):
             return []  # a head size or an image's width, which kernels keep in registers
-        called = self.sizes.outline(low, call=True)
-        if called and called.multiplications:
+        if self.called.multiplications:
             return []  # a product loops over its rows in tiles, and each step would cost much
         for factor in (16, 8, 4, 2):
             value = self._past(size, factor * size.value)
@@ -263,11 +262,12 @@ class Explorer:
         if len(found.inputs) != len(self.sizes.declared.inputs):
             return False
         outputs = variants.output_shapes(problem, found, self.device)
-        if outputs is None or list(map(len, outputs)) != list(map(len, self.outputs)):
+        usual = self.called.outputs or []
+        if outputs is None or list(map(len, outputs)) != list(map(len, usual)):
             return False
         if empty:
             return _empties(found.state) == 0 and not (to_fill and _empties(outputs))
-        declared = [*self.sizes.declared.inputs, *(self.sizes.declared.state or []), *self.outputs]
+        declared = [*self.sizes.declared.inputs, *(self.sizes.declared.state or []), *usual]
         return _empties([*found.inputs, *found.state, *outputs]) <= _empties(declared)
 
     def _equal_to(self, size: Size) -> list[Size]:

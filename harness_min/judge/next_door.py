@@ -138,8 +138,10 @@ class NextDoor:
         not_tried += [f"other values of {name} ({why})" for name, why in sizes.fixed.items()]
         if not (self._problem.fixed_shape or free or sizes.fixed):
             not_tried.append("other sizes (the problem has none at module level)")
-        outputs = variants.declared_shapes(self._problem, self._device) if free else []
-        return Explorer(sizes, free, outputs, self._device, self._neighbour, not_tried)
+        called = self._outline
+        if free:
+            called = variants.as_declared(self._problem, called, self._device)
+        return Explorer(sizes, free, called, self._device, self._neighbour, not_tried)
 
     def _can_be_told(self, size: Size, sizes: Sizes) -> bool:
         """Whether this candidate would learn of the size's new value, as the reference does."""

@@ -61,7 +61,7 @@ def outline(problem: Problem, call: bool = False) -> Outline | None:
         if drawn is None:
             return None
         inputs, drawing = drawn
-        arguments, state, outputs, meter = [], None, None, _Meter()
+        arguments, state, outputs, meter = [], None, None, Meter()
         # It may need values, or reject this size. If it is broken, the real run reports that.
         with contextlib.suppress(Exception), seeded(0, _CPU):
             arguments = problem.module.get_init_inputs()
@@ -150,14 +150,17 @@ class _Drawing(TorchFunctionMode):
         return result
 
 
-class _Meter(DispatchMode):
-    def __init__(self) -> None:
+class Meter(DispatchMode):
+    """Measures a call. Unless it is `patient`, it cuts a very long one off."""
+
+    def __init__(self, patient: bool = False) -> None:
         super().__init__()
+        self._patient = patient
         self.largest = self.multiplications = self._operations = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._operations += 1
-        if self._operations > _MOST_OPERATIONS:
+        if self._operations > _MOST_OPERATIONS and not self._patient:
             raise TimeoutError
         result = func(*args, **(kwargs or {}))
         if not func.is_view:

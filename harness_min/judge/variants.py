@@ -2,23 +2,26 @@
 
 import contextlib
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from harness_min.backends.internals import DispatchMode
+from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.inputs import Draw
-from harness_min.judge.outline import Outline, Shape, shapes_in
+from harness_min.judge.outline import Meter, Outline, Shape, shapes_in
 from harness_min.judge.problem import Problem, construct
 
 _CPU = torch.device("cpu")
 _MOST_ON_CPU = 2**24  # elements: about a second there
 
 
-def declared_shapes(problem: Problem, device: torch.device) -> list[Shape]:
-    """Return the shapes of what the reference returns, at a size that it is known to accept."""
+def as_declared(problem: Problem, found: Outline, device: torch.device) -> Outline:
+    """Complete an outline by running the reference, at a size that it is known to accept."""
     with problem.blame("fails in Model.forward"):
-        return _run(problem, device)
+        outputs = _run(problem, device, watch=(meter := Meter(patient=True)))
+    return replace(found, outputs=outputs, multiplications=meter.multiplications)
 
 
 def output_shapes(problem: Problem, found: Outline, device: torch.device) -> list[Shape] | None:
@@ -37,12 +40,15 @@ def output_shapes(problem: Problem, found: Outline, device: torch.device) -> lis
     return None
 
 
-def _run(problem: Problem, device: torch.device, edges: bool = False) -> list[Shape]:
+def _run(
+    problem: Problem, device: torch.device, edges: bool = False, watch: Meter | None = None
+) -> list[Shape]:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         model = construct(problem.module.Model, problem.init_inputs(0), 0, device)
         # The largest indices are the ones that a smaller size would not survive.
         inputs = Draw("given", 0, turn=0 if edges else None).inputs(problem, device)
-        return shapes_in(model(*inputs))
+        with uncompiled(), watch or contextlib.nullcontext():
+            return shapes_in(model(*inputs))
 
 
 class _Indexes(Exception):

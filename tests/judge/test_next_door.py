@@ -223,6 +223,19 @@ def test_slots_that_collide_at_a_smaller_size_are_no_test(problem_file):
     assert verdict.passed and any(case.startswith("odd") for case in verdict.held), verdict
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_layout_on_which_torch_is_more_exact_does_not_tighten_the_bound(problem_file, seed):
+    def attend(*inputs):
+        dense = (x.contiguous() for x in inputs)
+        return torch.nn.functional.scaled_dot_product_attention(*dense, is_causal=True)
+
+    forward = "nn.functional.scaled_dot_product_attention(x, *rest, is_causal=True)"
+    inputs = "*(torch.randn(1, 2, 80, 64).bfloat16() for _ in range(3))"
+    file = problem_file("backward = True", forward, inputs)
+    verdict = harness_min.check(file, attend, allow_library=True, seed=seed)
+    assert verdict.passed and any(case.startswith("strided") for case in verdict.held), verdict
+
+
 def test_squeeze_in_the_reference_is_not_held_against_a_candidate(problem_file):
     file = problem_file(ROWS, "x.sum(1, keepdim=True).squeeze()", MATRIX)
     assert check(file, lambda x: x.sum(1)).passed
