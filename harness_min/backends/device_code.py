@@ -44,7 +44,14 @@ _KNOWN_HEADER = re.compile(
 _CUB_PARTS = [f"block/block_{name}" for name in ("load", "store", "reduce", "scan", "radix_sort")]
 _CUB_PARTS += ["warp/warp_reduce", "warp/warp_scan"]
 _PLATFORM = re.compile(r"WIN(32|64)|__(linux|unix|APPLE|x86_64|aarch64)|_MSC_VER")
-_NARROW_FLOATS = {"cuda_fp16.h": r"(__)?half2?|__\w+half\w*", "cuda_bf16.h": r"\w*bfloat16\w*"}
+# What kernels get by way of torch's, cuBLAS's or cuFFT's headers -> the names that call for it.
+_IMPLIED = {
+    "#include <cuda_fp16.h>": r"(__)?half2?|__\w+half\w*",
+    "#include <cuda_bf16.h>": r"\w*bfloat16\w*",
+    "#include <cuComplex.h>": r"(make_)?cu(Float|Double)?Complex",
+    "using cufftReal = float; using cufftComplex = float2;": r"cufft(Real|Complex)",
+    "using cufftDoubleReal = double; using cufftDoubleComplex = double2;": r"cufftDouble\w+",
+}
 _DEVICE_SPACES = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
 _HOST_NAMESPACES = {"torch", "at", "c10", "py", "pybind11", "thrust"}
 _DEVICE_NAMESPACES = {"nvcuda", "wmma", "cooperative_groups", "cuda", "cub", "cute", "cutlass"}
@@ -159,8 +166,8 @@ class _Cutter:
         ]
         declared = {name for d in kept for name in d.names}
         opening = [_standard_subset()] * needs_std + [
-            f"#include <{header}>"  # torch's and cuBLAS's headers would have brought it
-            for header, pattern in _NARROW_FLOATS.items()
+            text
+            for text, pattern in _IMPLIED.items()
             if includes and any(re.fullmatch(pattern, word) for word in words - declared)
         ]
         body = edited(self._text, [*edits, *includes, *self._platform_checks()])

@@ -61,7 +61,7 @@ def header_folders() -> tuple[Path, ...]:
     major = (version() or (0, 0))[0]
     spec = importlib.util.find_spec("nvidia")
     wheels = [Path(root) for root in (spec.submodule_search_locations or [])] if spec else []
-    parts = ("cuda_runtime", "cuda_nvcc", "cuda_cccl") if major == 12 else (f"cu{major}",)
+    parts = ("cuda_runtime", "cuda_nvcc", "cuda_cccl", "curand") if major == 12 else (f"cu{major}",)
     roots = [wheel / part for wheel in wheels for part in parts]
     roots += [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if name in os.environ]
     roots.append(Path("/usr/local/cuda"))
@@ -201,6 +201,8 @@ def _rejection(
     shown = re.sub(r"__nv_name_map:\d+", ", ".join(instances), diagnostics.brief(log, source))
     if (missing := _MISSING_HEADER.search(log)) and _CUDA_HEADER.fullmatch(missing[1]):
         return SetupError(f"{shown}\nCUDA's headers are not installed. {install_advice()}")
+    if missing and missing[1].startswith("curand"):
+        return SetupError(f"{shown}\ncuRAND's headers come with a CUDA toolkit. Set CUDA_HOME.")
     undefined = re.findall(r'identifier "(\w+)" is undefined', shown)
     if name := next((name for name in undefined if name in code.host_names), None):
         shown += f"\n{name} belongs to the host. A kernel can use it only if it is __device__."

@@ -115,6 +115,15 @@ def test_a_kernel_is_refused_if_an_overload_of_its_helper_cannot_run():
             kernel[1, 1](x)
 
 
+def test_types_that_came_with_a_host_librarys_header_stay():
+    lib = cuda.compile("""
+    #include <cublas_v2.h>
+    #include <cufft.h>
+    __global__ void real(const cufftComplex* z, half* x) { *x = __float2half(z->x); }""")
+    lib.real[1, 1](torch.tensor([3.0, 4.0]), x := torch.zeros(1).half())
+    assert x.item() == 3
+
+
 def test_a_source_with_no_host_code_is_left_as_it_is():
     text = "#include <cuda_fp16.h>\nstruct Unused {};\n__global__ void k() {}"
     assert device_code(Source(text)).text == text
