@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 import torch
 
-from harness_min import formats, kernels
+from harness_min import formats, kernels, languages
 from harness_min.backends import placement
 from harness_min.judge.script import Script, describe
 from harness_min.judge.verdict import Refusal
@@ -152,7 +152,10 @@ class Problem:
         except (Exception, SystemExit) as error:
             if "can't allocate memory" in str(error):
                 raise MemoryError(str(error)) from error
-            raise self.broken(f"{how}:\n{describe(error)}") from error
+            broken = self.broken(f"{how}:\n{describe(error)}")
+            if languages.lacks_gpu(error):  # as a reference that is written in Triton does
+                raise Refusal("needs_gpu", f"{broken}\nIt needs a GPU.") from error
+            raise broken from error
 
     def _declared(self, name: str, kind: type, default: Any) -> Any:
         value = getattr(self.module, name, default)

@@ -87,6 +87,15 @@ def classify(
     return Fault("build_failed" if isinstance(error, SyntaxError) else "exception", text)
 
 
+def lacks_gpu(error: BaseException) -> bool:
+    """Whether an exception says no more than that this machine has no GPU."""
+    import torch
+
+    if torch.cuda.is_available():
+        return False
+    return classify(error, torch.device("cpu"), str).reason == "needs_gpu"
+
+
 @contextmanager
 def record_builds(targets: Sequence[str], execute: bool) -> Iterator[Recorder]:
     """Compile each kernel that is launched inside this context, for GPUs that need not be there."""

@@ -112,6 +112,17 @@ def test_a_problem_may_name_cuda_on_any_machine(tmp_path, bias, reason, device):
     assert torch.Generator.__name__ == "Generator"
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+@pytest.mark.parametrize(
+    ("words", "reason"), [("0 active drivers", "needs_gpu"), ("a mistake", "broken_problem")]
+)
+def test_a_reference_that_lacks_only_a_gpu_is_not_broken(tmp_path, words, reason):
+    (problem := tmp_path / "model.py").write_text(
+        NAMES_CUDA.replace("return x * scale", f"raise RuntimeError({words!r})  #")
+    )
+    assert harness_min.check(problem, torch.add).reason == reason
+
+
 def test_such_a_problem_may_be_the_first_to_import_dynamo(tmp_path):
     (problem := tmp_path / "model.py").write_text(NAMES_CUDA + "import torch._dynamo\n")
     code = f"import harness_min; harness_min.Problem({str(problem)!r})"
