@@ -14,7 +14,7 @@ import torch
 
 from harness_min.judge import capacity, variants
 from harness_min.judge.layouts import Layout
-from harness_min.judge.outline import Outline, Shape, outline
+from harness_min.judge.outline import Shape, outline
 from harness_min.judge.problem import Problem
 from harness_min.judge.sizes import Size, Sizes
 from harness_min.judge.values import EXTREMES_LAST, LEANING
@@ -45,7 +45,6 @@ class Explorer:
 
     sizes: Sizes
     free: list[Size]  # those that may be changed
-    called: Outline  # of a call at the declared size
     device: torch.device
     attempt: Callable[[Neighbour], Outcome]
     not_tried: list[str] = field(default_factory=list)
@@ -66,6 +65,10 @@ class Explorer:
     def smallest(self) -> dict[str, Any]:
         """The smallest sizes at which the candidate was right."""
         return self.sizes.overrides(self._low)
+
+    @functools.cached_property
+    def _usual(self) -> variants.Sample:
+        return variants.as_declared(self.sizes.problem, self.device)
 
     def other_sizes(self) -> None:
         if not self.free:
@@ -212,7 +215,7 @@ class Explorer:
         """Kernels cap a row's block at some round number, so go as far as is cheap."""
         if size.value < 256 and any(len(shape) > 2 for shape in self.sizes.declared.inputs):
             return []  # a head size or an image's width, which kernels keep in registers
-        if self.called.multiplications:
+        if self._usual.has_products:
             return []  # a product loops over its rows in tiles, and each step would cost much
         for factor in (16, 8, 4, 2):
             value = self._past(size, factor * size.value)
@@ -261,9 +264,12 @@ class Explorer:
             return False
         if len(found.inputs) != len(self.sizes.declared.inputs):
             return False
-        outputs = variants.output_shapes(problem, found, self.device)
-        usual = self.called.outputs or []
-        if outputs is None or list(map(len, outputs)) != list(map(len, usual)):
+        if not (sample := variants.at_other_size(problem, found, self.device)):
+            return False
+        outputs, usual = sample.outputs, self._usual.outputs
+        if list(map(len, outputs)) != list(map(len, usual)):
+            return False
+        if not self._usual.partitions <= sample.partitions:
             return False
         if empty:
             return _empties(found.state) == 0 and not (to_fill and _empties(outputs))

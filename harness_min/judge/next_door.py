@@ -6,6 +6,7 @@ which the verdict lists.
 
 import functools
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import torch
 
 from harness_min.backends.tensors import tensors_in
-from harness_min.judge import gradients, layouts, names, render, values, variants
+from harness_min.judge import gradients, layouts, names, render, values
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.cases import Case
 from harness_min.judge.evidence import Evidence
@@ -138,10 +139,7 @@ class NextDoor:
         not_tried += [f"other values of {name} ({why})" for name, why in sizes.fixed.items()]
         if not (self._problem.fixed_shape or free or sizes.fixed):
             not_tried.append("other sizes (the problem has none at module level)")
-        called = self._outline
-        if free:
-            called = variants.as_declared(self._problem, called, self._device)
-        return Explorer(sizes, free, called, self._device, self._neighbour, not_tried)
+        return Explorer(sizes, free, self._device, self._neighbour, not_tried)
 
     def _can_be_told(self, size: Size, sizes: Sizes) -> bool:
         """Whether this candidate would learn of the size's new value, as the reference does."""
@@ -180,8 +178,10 @@ class NextDoor:
         evidence = self._evidence
         trials = len(evidence.trials)
         try:
-            if not self._run_trial(case):
-                return "skipped"
+            # torch warns of the judge's own choices, such as the variance of an empty row.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                if not self._run_trial(case):
+                    return "skipped"
         except torch.OutOfMemoryError:
             evidence.not_tried.append(f"{name} (out of memory)")
         except Refusal as refusal:

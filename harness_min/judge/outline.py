@@ -20,7 +20,7 @@ RANDOM_FLOATS = {
     *(torch.Tensor.uniform_, torch.Tensor.normal_),
 }
 _CPU = torch.device("cpu")
-_INDEX_TYPES = (torch.int32, torch.int64)  # narrower integers are data, such as packed weights
+INDEX_TYPES = (torch.int32, torch.int64)  # narrower integers are data, such as packed weights
 _MOST_OPERATIONS = 3000  # a second or two; more than the deepest CNN has, but a long RNN is cut off
 _PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1}  # -> where the left factor is
 
@@ -75,7 +75,7 @@ def outline(problem: Problem, call: bool = False) -> Outline | None:
     indices = [
         (tuple(x.shape), drawing.largest_values[x.numel()])
         for x in pytree.tree_leaves(inputs)
-        if torch.is_tensor(x) and x.dtype in _INDEX_TYPES and x.numel() in drawing.largest_values
+        if torch.is_tensor(x) and x.dtype in INDEX_TYPES and x.numel() in drawing.largest_values
     ]
     return Outline(
         inputs=shapes_in(inputs),

@@ -2,29 +2,38 @@
 
 import contextlib
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from harness_min.backends.internals import DispatchMode
+from harness_min.backends.tensors import tensors_in
 from harness_min.judge.dynamo import uncompiled
 from harness_min.judge.inputs import Draw
-from harness_min.judge.outline import Meter, Outline, Shape, shapes_in
+from harness_min.judge.outline import INDEX_TYPES, Meter, Outline, Shape, shapes_in
 from harness_min.judge.problem import Problem, construct
 
 _CPU = torch.device("cpu")
 _MOST_ON_CPU = 2**24  # elements: about a second there
 
 
-def as_declared(problem: Problem, found: Outline, device: torch.device) -> Outline:
-    """Complete an outline by running the reference, at a size that it is known to accept."""
+@dataclass(frozen=True)
+class Sample:
+    """What one real call of the reference showed."""
+
+    outputs: list[Shape]
+    has_products: bool
+    partitions: frozenset[int]  # the inputs that divide all the rows of another into sequences
+
+
+def as_declared(problem: Problem, device: torch.device) -> Sample:
+    """Run the reference at a size that it is known to accept."""
     with problem.blame("fails in Model.forward"):
-        outputs = _run(problem, device, watch=(meter := Meter(patient=True)))
-    return replace(found, outputs=outputs, multiplications=meter.multiplications)
+        return _run(problem, device)
 
 
-def output_shapes(problem: Problem, found: Outline, device: torch.device) -> list[Shape] | None:
+def at_other_size(problem: Problem, found: Outline, device: torch.device) -> Sample | None:
     """Run the reference once. None if it rejects this size.
 
     An index out of range is an exception on a CPU, but on a GPU it would end the judge's own
@@ -40,15 +49,29 @@ def output_shapes(problem: Problem, found: Outline, device: torch.device) -> lis
     return None
 
 
-def _run(
-    problem: Problem, device: torch.device, edges: bool = False, watch: Meter | None = None
-) -> list[Shape]:
+def _run(problem: Problem, device: torch.device, edges: bool = False) -> Sample:
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         model = construct(problem.module.Model, problem.init_inputs(0), 0, device)
         # The largest indices are the ones that a smaller size would not survive.
         inputs = Draw("given", 0, turn=0 if edges else None).inputs(problem, device)
-        with uncompiled(), watch or contextlib.nullcontext():
-            return shapes_in(model(*inputs))
+        partitions = _partitions(tensors_in(inputs))
+        with uncompiled(), Meter(patient=True) as meter:
+            outputs = shapes_in(model(*inputs))
+    return Sample(outputs, bool(meter.multiplications), partitions)
+
+
+def _partitions(tensors: list[torch.Tensor]) -> frozenset[int]:
+    """Find lengths that add up to an input's rows, and offsets that end there.
+
+    A kernel may rely on that, although the reference would run with some rows left over.
+    """
+    rows = {length for x in tensors if x.is_floating_point() for length in x.shape[:-1] or x.shape}
+    return frozenset(
+        number
+        for number, x in enumerate(tensors)
+        if x.dtype in INDEX_TYPES and x.dim() == 1 and len(x) > 1
+        if int(x.sum()) in rows or (int(x[-1]) in rows and bool(x.diff().ge(0).all()))
+    )
 
 
 class _Indexes(Exception):

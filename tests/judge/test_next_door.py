@@ -236,6 +236,13 @@ def test_layout_on_which_torch_is_more_exact_does_not_tighten_the_bound(problem_
     assert verdict.passed and any(case.startswith("strided") for case in verdict.held), verdict
 
 
+@pytest.mark.parametrize("ends", ["torch.arange(0, rows + 1, 4)", "torch.tensor([3, 5]).cumsum(0)"])
+def test_sequences_still_cover_every_row(problem_file, ends):
+    forward = "x * (torch.arange(len(x)) < rest[0][-1])[:, None]"
+    verdict = check(problem_file(ROWS, forward, f"{MATRIX}, {ends}"), lambda x, ends: x.clone())
+    assert verdict.passed and any("cols" in case for case in verdict.held), verdict
+
+
 def test_squeeze_in_the_reference_is_not_held_against_a_candidate(problem_file):
     file = problem_file(ROWS, "x.sum(1, keepdim=True).squeeze()", MATRIX)
     assert check(file, lambda x: x.sum(1)).passed
