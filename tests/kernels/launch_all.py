@@ -20,11 +20,13 @@ __global__ void planted(float* x, int at) {
 """
 # Deep enough for a ring of stages to come round, with a tail on every axis.
 DEEP = [{"m": 131, "n": 136, "k": 328}, {"m": 5, "n": 7, "k": 327}]
+DEEP_FOR = dict.fromkeys(["gemm", "sgemm", "linear", "fp8_gemm"], DEEP)
+DEEP_FOR["int4_gemm"] = [{"m": 131, "n": 136, "k": 1664}]  # whole groups
 
 
 def launch(rung):
     model, problem = runpy.run_path(str(rung))["ModelNew"], Problem(rung.parent.name)
-    for shape in problem.extra_shapes + DEEP * rung.parent.name.endswith("gemm"):
+    for shape in problem.extra_shapes + DEEP_FOR.get(rung.parent.name, []):
         sized = problem.resized(shape).module
         inputs = [x.cuda() if torch.is_tensor(x) else x for x in sized.get_inputs()]
         model(*sized.get_init_inputs()).cuda()(*inputs)

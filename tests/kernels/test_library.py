@@ -12,6 +12,13 @@ from harness_min.backends import interpreter, nvrtc
 
 RUNGS = [file for problem in kernels.problems() for file in kernels.candidates(problem)]
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+# Sizes that are set stand for all the timed shapes, which a CPU would shrink one by one. On a GPU,
+# the loss's float64 reference would leave no memory to the tests beside it.
+SMALLER = {
+    ("linear", "cpu"): {"m": 40, "n": 72, "k": 96},
+    ("linear_cross_entropy", "cpu"): {"tokens": 12, "hidden": 32, "vocabulary": 100},
+    ("linear_cross_entropy", "cuda"): {"tokens": 4200, "hidden": 256, "vocabulary": 32000},
+}
 LARGEST_L2 = 128 * 2**20
 COMPUTE_BOUND = 300  # FLOPs a byte: about an H100's ridge in bf16
 
@@ -55,6 +62,7 @@ def layouts(x):
 
 
 TENSOR_CORES = cuda_rungs("gemm", "flash_attention", "decoder_layer")
+TENSOR_CORES += cuda_rungs("linear", "fp8_gemm", "int4_gemm")
 AMPERE, HOPPER = cuda_rungs("gemm")[:6], cuda_rungs("gemm")[6:]
 # What each of Hopper's rungs adds, as it shows in PTX.
 HOPPER_ADDS = {
@@ -76,7 +84,11 @@ def test_rung_passes_the_judge(rung, device):
         pytest.skip("Triton is not installed")
     # A worker would spend longer on its CUDA context than the trials take.
     in_process = device == "cuda" and rung.name.startswith("cuda")
-    verdict = check(rung.parent.name, model_class(rung) if in_process else rung, device=device)
+    candidate, sizes = (
+        model_class(rung) if in_process else rung,
+        SMALLER.get((rung.parent.name, device)),
+    )
+    verdict = check(rung.parent.name, candidate, device=device, overrides=sizes)
     if device == "cpu" and rung in TENSOR_CORES:
         assert (verdict.status, verdict.reason) == ("unknown", "unsupported"), verdict
     else:
@@ -114,7 +126,7 @@ def test_tensor_core_rung_refuses_an_older_gpu(rung, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: older)
     with pytest.raises(Unsupported, match=f"compute capability {needed}"):
-        runpy.run_path(str(rung))
+        runpy.run_path(str(rung))["ModelNew"]()
 
 
 @pytest.mark.parametrize("problem", kernels.problems())
@@ -123,7 +135,8 @@ def test_problem_declares_its_sizes_and_work(problem):
     assert kernels.ladder(problem)
     assert declared.cpu_shape and declared.extra_shapes
     assert declared.flops is not None
-    if declared.flops < COMPUTE_BOUND * declared.bytes_moved:
+    # No real layer's 4-bit weights are that large. They rely on the stopwatch's flush of L2.
+    if declared.flops < COMPUTE_BOUND * declared.bytes_moved and problem != "int4_gemm":
         assert declared.bytes_moved > 2 * LARGEST_L2, "a benchmark would measure the cache"
 
 

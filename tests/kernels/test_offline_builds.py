@@ -10,9 +10,10 @@ from harness_min.backends import interpreter
 pytestmark = pytest.mark.skipif(not interpreter.installed(), reason="Triton is not installed")
 
 RUNGS = [rung for op in kernels.problems() for rung in kernels.ladder(op) if "triton" in rung.name]
-PRODUCTS = {"gemm", "attention", "grouped_gemm"}  # the kernels that belong on the tensor cores
+PRODUCTS = {"gemm", "attention", "grouped_gemm", "product"}  # these belong on the tensor cores
 TMA = {"triton_3_descriptors", "triton_4_persistent", "triton_4_overlap", "triton_1_library"}
 NARROW = {"triton_1_head", "route"}  # one head, or one token's logits: too few for 16-byte loads
+NARROW |= {"count_targets"}  # its 16-byte loads are of two int64s
 WIDE_LOAD = r"ld\.global(\.L[12]::\w+)*\.v4\.b32|cp\.async\.cg"  # with or without cache hints
 
 

@@ -46,11 +46,18 @@ def multiprocessors(x: torch.Tensor) -> int:
     return int(torch.cuda.get_device_properties(x.device).multi_processor_count)
 
 
+def is_aligned(x: torch.Tensor) -> bool:
+    """Say whether x's rows are contiguous and start on 16 bytes, as TMA needs."""
+    unit, steps = 16 // x.itemsize, x.stride()[:-1]
+    return x.stride(-1) == 1 and x.data_ptr() % 16 == 0 and all(n and n % unit == 0 for n in steps)
+
+
+def empty_aligned(x: torch.Tensor) -> torch.Tensor:
+    """Make a tensor like x, with its rows padded for TMA."""
+    unit, (*leading, cols) = 16 // x.itemsize, x.shape
+    return x.new_empty(*leading, -(-cols // unit) * unit)[..., :cols]
+
+
 def aligned(x: torch.Tensor) -> torch.Tensor:
-    """Return x, or a copy of it, with contiguous rows that start on 16 bytes, as TMA needs."""
-    unit = 16 // x.itemsize
-    steps = x.stride()[:-1]
-    if x.stride(-1) == 1 and x.data_ptr() % 16 == 0 and all(n and n % unit == 0 for n in steps):
-        return x
-    *leading, cols = x.shape
-    return x.new_empty(*leading, -(-cols // unit) * unit)[..., :cols].copy_(x)
+    """Return x, or a copy of it that TMA can read."""
+    return x if is_aligned(x) else empty_aligned(x).copy_(x)

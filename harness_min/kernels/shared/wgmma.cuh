@@ -7,7 +7,7 @@
 //     commit_products();
 //     await_products<0>(sum);
 //
-// T is bf16, half or e4m3. `b` is a descriptor, and `a` a descriptor or a pointer to four registers.
+// T is bf16, half or e4m3. `b` is a descriptor, and `a` is one or points to four registers.
 // Without `add`, the product replaces the sum. An operand's rows run along k unless it is
 // transposed, which e4m3 cannot be.
 //
