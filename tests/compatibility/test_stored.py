@@ -63,7 +63,10 @@ def test_a_batch_goes_on_in_its_old_file(stored):
     batch = stored / "batch"
     out = batch / "check.jsonl"
     result = run("check", batch / "problems", batch / "candidates", "--out", out, "--json")
-    assert json.loads(result.stdout)["counts"] == {"pass": 1, "fail": 1, "error": 0, "unknown": 0}
+    # The old pass is judged again, not kept: its kernel ignores strides, which 0.1.0 never tried.
+    summary, new = json.loads(result.stdout), out.read_text("utf-8").splitlines()[2:]
+    assert [json.loads(line)["reason"] for line in new] == ["wrong_in_other_layout", "wrong_values"]
+    assert (summary["fast_p"], summary["fast_p_as_declared"]) == ({"0": 0}, {"0": 0.5})
     assert out.read_bytes().startswith((STORED / "batch/check.jsonl").read_bytes())
 
 
