@@ -8,6 +8,7 @@ cross_entropy/triton_1_two_pass.py: 损失等于 log(sum(exp(logits))) - logits[
 cross_entropy/triton_2_online.py: 只读一遍：总和以目前最大的 logit 为基准，基准升高时重新缩放。
 cross_entropy/triton_3_per_thread.py: 每个线程各自维护最大值与总和，循环里不再需要屏障。
 cross_entropy/triton_4_prefetch.py: 累加当前块时就加载下一块，算 exp 期间访存不停。
+cross_entropy/auto.py: 适用于任意形状的交叉熵。在 NVIDIA GPU 上，由 shared/rows.py 按行长决定多少线程合算一行。
 decoder_layer/model.py: Llama 3 8B 规模的一个 bf16 解码层，处理一段提示词：先注意力，后 MLP。
 decoder_layer/cuda_1_epilogues.py: Hopper 上的整层实现，RoPE、SwiGLU 和两次残差相加都放进矩阵乘法的 epilogue。
 decoder_layer/cuda_2_graph.py: 把同样的一串启动捕获成 CUDA Graph，之后调用一次驱动就能全部发出。
@@ -18,6 +19,11 @@ flash_attention/triton_1_online.py: 每个 program 带着一块 query 扫过所�
 flash_attention/triton_2_skip_tiles.py: 只给需要的分块加掩码：对角线上的，以及 key 末尾的。
 flash_attention/triton_3_descriptors.py: 用张量描述符把整个分块交给 Hopper 的 TMA 搬运。
 flash_attention/triton_4_overlap.py: 每个 SM 放两个较小的 program，一个不能做乘法时由另一个顶上。
+fp8_gemm/model.py: FP8（e4m3）线性层，每个 token 和每个输出特征各有一个 fp32 缩放系数，输出为 bf16。
+fp8_gemm/cuda_1_tiles.py: linear 的矩阵乘法的 FP8 版本，两组缩放系数在舍入累加结果时一并乘上。
+fp8_gemm/triton_1_scaled.py: Tensor Core 直接对 FP8 数值做乘法，缩放系数最后乘到累加结果上。
+fp8_gemm/auto.py: FP8 矩阵乘法的入口：Hopper 上用 CUDA kernel，其他设备上用 Triton kernel。
+fp8_gemm/layer.py: FP8 线性层里 kernel 之外的部分：参数检查和空尺寸的处理。
 fused_moe/model.py: Mixtral 规模的 bf16 混合专家层：先做 top-k 路由，再运行各专家的 SwiGLU MLP。
 fused_moe/triton_1_grouped.py: 一次启动完成所有专家的乘法，主机端无需知道路由结果。
 fused_moe/triton_2_fused_swiglu.py: 把 SwiGLU 融合进第一个分组 GEMM，gate 和 up 不再写入显存。
@@ -58,9 +64,23 @@ histogram/cuda_4_lane_copies.py: 每个 lane 在自己的 bank 里有一份计�
 histogram/cuda_5_persistent.py: 只启动能同时运行的那么多线程块，清零和合并计数器的次数大大减少。
 histogram/cuda_6_unrolled.py: 先发出 4 次加载，再统计第一次的结果。
 histogram/cuda_7_one_launch.py: 省掉给输出清零的那次启动：各线程块累加到一块暂存区，用完顺手清零。
+int4_gemm/model.py: 权重为 4 位的线性层：沿 k 每 128 个权重为一组，各有一个缩放系数和一个零点。
+int4_gemm/cuda_1_registers.py: 权重在寄存器里解包，Tensor Core 直接从寄存器取第一个操作数。
+int4_gemm/triton_1_unpack.py: 权重在显存里保持打包，送入 Tensor Core 前才转成 bf16。
+int4_gemm/auto.py: 4 位权重矩阵乘法的入口：Hopper 上用 CUDA kernel，其他设备上用 Triton kernel。
+int4_gemm/layer.py: 4 位线性层里 kernel 之外的部分：参数检查、前导维度和空尺寸的处理。
 layernorm/model.py: 对 bf16 矩阵的每一行做 LayerNorm，每列有各自的权重和偏置。
 layernorm/triton_1_three_pass.py: 一个 program 把一行读三遍：求均值、求方差、归一化。
 layernorm/triton_2_registers.py: 三个步骤中整行都留在寄存器里，因此只读一遍。
+layernorm/auto.py: 适用于任意形状的 LayerNorm。在 NVIDIA GPU 上，由 shared/rows.py 按行长决定多少线程合算一行。
+linear/model.py: bf16 线性层：x @ weight.T + bias，权重的存放方式与 `nn.Linear` 相同。
+linear/cuda_1_tiles.py: Hopper 上采用 warp 分工的矩阵乘法，分块大小以 8 为单位随形状调整。
+linear/triton_1_strided.py: 在 gemm 的分块乘法上支持任意步长，操作数无需事先转置。
+linear/auto.py: 线性层的入口：Hopper 上的 bf16 用 CUDA，其余情况用 Triton。
+linear/layer.py: 线性层里 kernel 之外的部分：参数检查、前导维度、空尺寸和梯度。
+linear_cross_entropy/model.py: 语言模型的最后一层连同平均损失，使用 bf16。目标为 -100 的位置不计入。
+linear_cross_entropy/triton_1_chunks.py: 每次只为一批 token 生成 logits，并就地把它们变成自己的梯度。
+linear_cross_entropy/auto.py: 最后一层连同损失的入口：分批计算的版本，配上 linear 里最快的矩阵乘法。
 reduce/model.py: 对 fp32 向量求和：每 4 字节 1 次浮点运算，输出只有一个数。
 reduce/cuda_1_tree.py: 每个线程块在共享内存里做树形求和，再向总和加一次。
 reduce/cuda_2_shuffle.py: warp 用 shuffle 在寄存器里求和，屏障从 10 个减到 1 个。
@@ -78,10 +98,17 @@ rmsnorm/cuda_4_cache_hints.py: 加载这一行时附带缓存提示：最后再�
 rmsnorm/triton_1_two_pass.py: 一个 program 把一行读两遍：一遍求平方和，一遍做缩放。
 rmsnorm/triton_2_registers.py: 两个步骤之间整行留在寄存器里，因此只读一遍。
 rmsnorm/triton_3_cache_hints.py: 每次加载都附带缓存提示：最后再淘汰它。
+rmsnorm/auto.py: 适用于任意形状的 RMSNorm。在 NVIDIA GPU 上，由 shared/rows.py 按行长决定多少线程合算一行。
+rmsnorm_residual/model.py: Llama 层内两个模块之间的一步，使用 bf16：先加残差，再做 RMSNorm。
+rmsnorm_residual/triton_1_fused.py: 前向和反向各一个 kernel，另有一个小 kernel 求权重的梯度。
+rmsnorm_residual/auto.py: 入口。唯一的那个版本已经会按形状选择分块大小。
 rope/model.py: 对 bf16 的注意力头做旋转位置编码，角度表为 fp32。
 rope/triton_1_head.py: 每个 program 旋转一个 token 的一个头，中间结果不写入显存。
 rope/triton_2_token.py: 每个 program 旋转同一 token 的多个头，角度只加载一次。
 rope/triton_3_cache_hints.py: 提示缓存保留角度表，因为批次里的每条序列都会再读它。
+rope_training/model.py: 按 Hugging Face Llama 的调用方式对 query 和 key 做旋转位置编码，含前向与反向。
+rope_training/triton_1_strided.py: 一次启动同时旋转 q 和 k，布局不限；反向传播再把它们转回去。
+rope_training/auto.py: 入口。唯一的那个版本已经会按形状选择分块大小。
 sgemm/model.py: 两个 fp32 矩阵的全精度乘法：由 CUDA core 完成，不用 TF32。
 sgemm/cuda_1_naive.py: 每个线程算 C 的一个元素，每次乘加都要从全局内存加载两个数。
 sgemm/cuda_2_shared.py: 线程块把 A 和 B 的分块暂存到共享内存，一次全局加载供 32 个线程使用。
@@ -95,6 +122,16 @@ sgemm/cuda_9_pointers.py: 地址只算一次，之后逐步递增，循环里的
 shared/hopper.cuh: 对 Hopper 指令的封装：mbarrier、TMA、cluster 和 wgmma。gemm 的各个版本逐一引入了它们；找到本文件所需的编译选项在 hopper.py 里。
 shared/hopper.py: Hopper kernel 的主机端部分。这类 kernel 的源码以 `#include "hopper.cuh"` 开头。
 shared/wgmma.cuh: 各种宽度的 wgmma：一个 warpgroup 发起矩阵乘加后，不必等待就能继续执行。
+shared/inference.py: 供没有反向传播的算子使用。
+shared/planner.py: 按形状为矩阵乘法挑选方案：用 GPU 的性能模型估算，取预计最快的一个。
+shared/product.cuh: Hopper 上支持任意分块的矩阵乘法，汇集了 gemm 第 9 至 14 版的想法。一个 kernel 只需带上算子调用一次 `product`。
+shared/product.py: product.cuh 的主机端部分：一个方案要占用 SM 的哪些资源，以及如何启动。
+shared/product_epilogue.cuh: product.cuh 的 epilogue：汇总分块的累加结果，再缩放、舍入、写出。
+shared/product_operands.cuh: product.cuh 的算子如何读取矩阵，以及两个普通矩阵相乘的算子。
+shared/product_tiles.cuh: product.cuh 的分块、cluster 和共享内存布局，参数由 product.py 的 Plan 给出。
+shared/rows.cu: Softmax、RMSNorm、LayerNorm 和交叉熵，每一行都只读一遍。
+shared/rows.py: 启动 rows.cu：先决定多少线程合算一行，再为这个选择编译 kernel。
+shared/tiles.py: 访存受限的 kernel 在主机端需要了解的张量和 GPU 信息。
 softmax/model.py: 对 bf16 矩阵的每一行做 softmax。
 softmax/cuda_1_three_passes.py: 每个线程块负责一行，读三遍：求最大值、求和、算结果。
 softmax/cuda_2_online.py: 一遍同时求出最大值与总和：最大值升高时，把已有的总和按比例缩小。
@@ -102,9 +139,13 @@ softmax/cuda_3_vector.py: 只要行是对齐的，就用 128 位访存一次处�
 softmax/cuda_4_registers.py: 整行留在寄存器里，每个元素只读一次、只算一次 exp。
 softmax/triton_1_row.py: 一个 program 把整行放进寄存器，显存只经历一读一写。
 softmax/triton_2_online.py: 支持任意行长：总和始终以目前的最大值为基准。
+softmax/auto.py: 适用于任意形状的 softmax。在 NVIDIA GPU 上，由 shared/rows.py 按行长决定多少线程合算一行。
 swiglu/model.py: bf16 的 SwiGLU，即 Llama MLP 里夹在矩阵乘法之间的激活函数。
 swiglu/triton_1_fused.py: 两步合进一个 kernel，silu(gate) 不必先写入显存再读回。
 swiglu/triton_2_strided.py: 按各输入自己的行步长寻址，传入视图时无需拷贝。
+swiglu_training/model.py: bf16 的 SwiGLU，含前向与反向。
+swiglu_training/triton_1_recompute.py: 反向传播时重新计算 sigmoid，前向因此只需保存输入。
+swiglu_training/auto.py: 入口。唯一的那个版本已经会按形状选择分块大小。
 transpose/model.py: 把 fp32 矩阵的转置完整写出：没有计算，只有搬运。
 transpose/cuda_1_naive.py: 每个元素直接写到目标位置：读是合并的，写是分散的。
 transpose/cuda_2_shared.py: 在共享内存里完成分块的转置，读和写就都是合并的。
