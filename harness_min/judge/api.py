@@ -12,7 +12,7 @@ import torch
 
 from harness_min.backends import devices, internals
 from harness_min.backends.errors import SetupError
-from harness_min.judge import budget, capacity, cases, cpu_checks, files, render, timing, trial
+from harness_min.judge import budget, capacity, cases, cpu_checks, files, timing, trial
 from harness_min.judge.answers import AnswerKey
 from harness_min.judge.evidence import Evidence
 from harness_min.judge.next_door import NextDoor
@@ -157,7 +157,7 @@ def _examine(
         evidence.backward, habits = key.main.backward, key.main.habits
         plan = cases.plan(problem, request.seed, habits.calls if habits.state else 1)
         shapes = request.timed_shapes(problem)
-        plan += _cases_at(shapes, problem, device, request.seed, evidence)
+        plan += budget.timed_cases(shapes, problem, device, request.seed, evidence)
         plan = budget.affordable(plan, problem, device, evidence)
         run = functools.partial(
             trial.run, key=key, sides=sides, provenance=provenance, evidence=evidence
@@ -183,30 +183,6 @@ def _examine(
         wants_table = provenance.uses_library or request.kernel_table or request.mode == "full"
         if device.type == "cuda" and wants_table:
             evidence.add_table(timing.kernel_table(request, key, sides))
-
-
-def _cases_at(
-    shapes: list[dict[str, Any]],
-    problem: Problem,
-    device: torch.device,
-    seed: int,
-    evidence: Evidence,
-) -> list[cases.Case]:
-    """Make a case of each timed shape. One that a CPU must shrink is no longer as declared."""
-    found = []
-    for sizes in shapes:
-        try:
-            fitted = capacity.fit(problem.resized(sizes), device)
-        except Refusal as refusal:
-            if refusal.reason != "too_large_for_cpu":
-                raise
-            fitted = None
-        if not fitted or fitted.shrunk:
-            evidence.not_tried.append(f"{render.describe(sizes)} at its real size (it needs a GPU)")
-        if fitted:
-            shrunk = {name: fitted.problem.overrides[name] for name in fitted.shrunk}
-            found.append(cases.timed_shape(sizes | shrunk, seed, declared=not shrunk))
-    return found
 
 
 def _as_refusal(error: BaseException, request: Request) -> Refusal:

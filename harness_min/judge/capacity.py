@@ -105,9 +105,17 @@ def fit(problem: Problem, device: torch.device, patient: bool = False) -> Fit:
     if device.type != "cpu":
         return Fit(problem)
     patient = patient or bool(problem.cpu_shape or problem.overrides)
-    fitted = replace(_fit_to_cpu(problem, patient), patient=patient)
+    fitted = replace(_fit_to_cpu(problem, patient, set(problem.overrides)), patient=patient)
     is_smaller = fitted.problem.overrides != problem.overrides
     return replace(fitted, long_offsets=is_smaller and _has_long_offsets(problem))
+
+
+def fit_shape(problem: Problem, sizes: dict[str, Any], device: torch.device) -> Fit:
+    """Fit one of the timed shapes. Those were chosen for a GPU, so a slow one is shrunk too."""
+    resized = problem.resized(sizes)
+    if device.type != "cpu" or all(getattr(problem.module, k) == n for k, n in sizes.items()):
+        return Fit(resized)
+    return _fit_to_cpu(resized, patient=False, chosen=set(sizes))
 
 
 def _has_long_offsets(problem: Problem) -> bool:
@@ -129,8 +137,7 @@ def _most_from_axes(found: Outline) -> int:
     return max(math.prod(axes), max(axes, default=0) ** 2)
 
 
-def _fit_to_cpu(problem: Problem, patient: bool) -> Fit:
-    chosen = set(problem.overrides)
+def _fit_to_cpu(problem: Problem, patient: bool, chosen: set[str]) -> Fit:
     if problem.cpu_shape:
         problem = problem.resized(problem.cpu_shape | problem.overrides)
     found = outline(problem)
@@ -150,7 +157,9 @@ def _fit_to_cpu(problem: Problem, patient: bool) -> Fit:
     spared = [size for size in sizes.free if size.name not in chosen and not size.read_as]
     for free in (spared, sizes.free):
         values, smaller = shrink(sizes, free, COMFORTABLE)
-        if smaller.elements <= LIMIT:
+        # Sparing a size that was chosen for a GPU must not leave the problem slow.
+        still_slow = not patient and chosen and free is spared and smaller.elements > _SLOW_ELEMENTS
+        if smaller.elements <= LIMIT and not still_slow:
             overrides = sizes.overrides(values)
             shrunk = {name: getattr(problem.module, name) for name in overrides}
             return Fit(problem.resized(overrides), shrunk, optional=fits)

@@ -29,12 +29,13 @@ def test_a_size_that_the_user_set_stays_as_set(pair):
     assert verdict.passed and {trial.shapes[0] for trial in verdict.trials} == {(5, 8)}
 
 
-def test_a_timed_shape_too_large_for_the_cpu_is_shrunk_and_may_then_be_declined(pair):
-    sizes = "m, n = 4, 4096\ntimed_shapes = [{'m': 2**15}]"
+@pytest.mark.parametrize("m", [2**11, 2**15], ids=["slow", "too large"])
+def test_a_timed_shape_beyond_a_cpu_is_shrunk_and_may_then_be_declined(pair, m):
+    sizes = f"m, n = 4, 4096\ntimed_shapes = [{{'m': {m}}}]"
     verdict = pair(
         "return x.sin()", "assert x.shape[1] == 4096; return x.sin()", INPUTS, before=sizes
     )
-    assert verdict.passed and verdict.not_tried[0].startswith("m=32768 at its real size")
+    assert verdict.passed and verdict.not_tried[0].startswith(f"m={m} at its real size")
     assert verdict.limits[0].case.startswith("a timed shape, shrunk")
 
 
