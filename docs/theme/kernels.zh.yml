@@ -3,6 +3,10 @@ add/model.py: 两个 fp32 向量相加：每 12 字节只有 1 次浮点运算�
 add/cuda_1_scalar.py: 每个线程处理一个元素。
 add/cuda_2_float4.py: 每个线程用 128 位访存处理 4 个元素，在途字节数变成 4 倍。
 add/triton_1_block.py: 每个 program 处理一块元素，Triton 会自己选用 128 位访存。
+attention_training/model.py: 训练用的 bf16 自注意力：既算输出，也算 q、k、v 的梯度。
+attention_training/auto.py: 入口。直接沿用 flash_attention 的入口，它带有反向传播。
+attention_training/cuda_1_hopper.py: 一个 kernel 用 5 次矩阵乘法算出全部三个梯度，dQ 通过 TMA 以 fp32 累加。
+attention_training/triton_1_recompute.py: 每个 query 只保存一个数，反向传播时用它重算注意力权重。
 cross_entropy/model.py: 对 bf16 logits 的每一行求 fp32 交叉熵损失。目标为 -100 的行，损失记为 0。
 cross_entropy/triton_1_two_pass.py: 损失等于 log(sum(exp(logits))) - logits[target]，因此完全不必写出概率。
 cross_entropy/triton_2_online.py: 只读一遍：总和以目前最大的 logit 为基准，基准升高时重新缩放。
@@ -14,6 +18,7 @@ decoder_layer/cuda_1_epilogues.py: Hopper 上的整层实现，RoPE、SwiGLU 和
 decoder_layer/cuda_2_graph.py: 把同样的一串启动捕获成 CUDA Graph，之后调用一次驱动就能全部发出。
 decoder_layer/triton_1_library.py: 同一个解码层，每个算子都换成库里对应的最高版本。
 flash_attention/model.py: bf16 自注意力，可选因果掩码。多个 query 头可以共用一个 key/value 头。
+flash_attention/auto.py: 注意力的入口：在 Hopper 上用按形状选择分块的 CUDA kernel，其他设备上用 Triton kernel。
 flash_attention/cuda_1_hopper.py: 按 FlashAttention-3 的分工在 Hopper 上计算注意力：1 个 warp 取数，8 个 warp 做乘法。
 flash_attention/triton_1_online.py: 每个 program 带着一块 query 扫过所有 key 分块，用在线 softmax 累积结果。
 flash_attention/triton_2_skip_tiles.py: 只给需要的分块加掩码：对角线上的，以及 key 末尾的。
@@ -81,6 +86,10 @@ linear/layer.py: 线性层里 kernel 之外的部分：参数检查、前导维�
 linear_cross_entropy/model.py: 语言模型的最后一层连同平均损失，使用 bf16。目标为 -100 的位置不计入。
 linear_cross_entropy/triton_1_chunks.py: 每次只为一批 token 生成 logits，并就地把它们变成自己的梯度。
 linear_cross_entropy/auto.py: 最后一层连同损失的入口：分批计算的版本，配上 linear 里最快的矩阵乘法。
+paged_decode/model.py: bf16 的一步解码：把新的 key 和 value 追加到分页 cache，再计算注意力。
+paged_decode/auto.py: 分页解码的入口：在 Hopper 上用 CUDA kernel，其他设备上用 Triton kernel。
+paged_decode/cuda_1_shares.py: 把所有序列的分块平均分给各个 block，一次启动就算完。
+paged_decode/triton_1_split.py: 把每条序列的 key 切给多个 program，再启动一次来合并结果。
 reduce/model.py: 对 fp32 向量求和：每 4 字节 1 次浮点运算，输出只有一个数。
 reduce/cuda_1_tree.py: 每个线程块在共享内存里做树形求和，再向总和加一次。
 reduce/cuda_2_shuffle.py: warp 用 shuffle 在寄存器里求和，屏障从 10 个减到 1 个。

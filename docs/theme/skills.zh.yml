@@ -46,7 +46,10 @@ rmsnorm:
   about: 只读一遍输入的 RMSNorm 和 LayerNorm，以及累加精度、epsilon 的位置和带宽算法上容易出错的地方。
 flash-attention:
   title: FlashAttention
-  about: 不把分数矩阵写回显存的注意力 kernel：在线 softmax、因果掩码下跳过分块，以及分组查询注意力。
+  about: 不把分数矩阵写回显存的注意力 kernel：在线 softmax、因果掩码下跳过分块、分组查询注意力，以及反向传播。
+paged-attention:
+  title: 分页注意力
+  about: 分页 KV cache 上的解码注意力：把 key 切给多个 block 再合并，同组的 query 头共用一次读取，并处理长短不一的序列和原地追加。
 cross-entropy:
   title: 交叉熵
   about: 大词表上的融合交叉熵：只读一遍 logits，不写出任何概率，并正确处理被忽略的标签。

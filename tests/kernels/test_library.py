@@ -63,6 +63,8 @@ def layouts(x):
 
 TENSOR_CORES = cuda_rungs("gemm", "flash_attention", "decoder_layer")
 TENSOR_CORES += cuda_rungs("linear", "fp8_gemm", "int4_gemm")
+# Their entry points import these on any GPU, so they refuse an older one only when called.
+UNDER_ENTRY_POINTS = cuda_rungs("attention_training", "paged_decode")
 AMPERE, HOPPER = cuda_rungs("gemm")[:6], cuda_rungs("gemm")[6:]
 # What each of Hopper's rungs adds, as it shows in PTX.
 HOPPER_ADDS = {
@@ -89,7 +91,7 @@ def test_rung_passes_the_judge(rung, device):
         SMALLER.get((rung.parent.name, device)),
     )
     verdict = check(rung.parent.name, candidate, device=device, overrides=sizes)
-    if device == "cpu" and rung in TENSOR_CORES:
+    if device == "cpu" and rung in TENSOR_CORES + UNDER_ENTRY_POINTS:
         assert (verdict.status, verdict.reason) == ("unknown", "unsupported"), verdict
     else:
         assert verdict.passed, verdict

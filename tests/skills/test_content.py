@@ -22,6 +22,7 @@ OPERATORS = {
     "softmax": "softmax",
     "rmsnorm": "rmsnorm",
     "flash-attention": "flash_attention",
+    "paged-attention": "paged_decode",
     "cross-entropy": "cross_entropy",
     "rotary-embedding": "rope",
     "fused-moe": "fused_moe",
