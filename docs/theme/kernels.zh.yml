@@ -90,6 +90,8 @@ paged_decode/model.py: bf16 的一步解码：把新的 key 和 value 追加到�
 paged_decode/auto.py: 分页解码的入口：在 Hopper 上用 CUDA kernel，其他设备上用 Triton kernel。
 paged_decode/cuda_1_shares.py: 把所有序列的分块平均分给各个 block，一次启动就算完。
 paged_decode/triton_1_split.py: 把每条序列的 key 切给多个 program，再启动一次来合并结果。
+paged_decode/arguments.py: 各个版本对参数的共同要求。只检查形状，主机端因此不必等待 GPU。
+paged_decode/decode.cu: 一次启动，在分页缓存上完成一步解码。
 reduce/model.py: 对 fp32 向量求和：每 4 字节 1 次浮点运算，输出只有一个数。
 reduce/cuda_1_tree.py: 每个线程块在共享内存里做树形求和，再向总和加一次。
 reduce/cuda_2_shuffle.py: warp 用 shuffle 在寄存器里求和，屏障从 10 个减到 1 个。
@@ -141,6 +143,11 @@ shared/product_tiles.cuh: product.cuh 的分块、cluster 和共享内存布局�
 shared/rows.cu: Softmax、RMSNorm、LayerNorm 和交叉熵，每一行都只读一遍。
 shared/rows.py: 启动 rows.cu：先决定多少线程合算一行，再为这个选择编译 kernel。
 shared/tiles.py: 访存受限的 kernel 在主机端需要了解的张量和 GPU 信息。
+shared/attention.cuh: 注意力前向与反向 kernel 的共用部分：分块、任务队列，以及数据进出 warp 寄存器的方式。ELEMENT 是 bf16 或 half，HEAD 是向上取整到 64 的头维度。
+shared/attention.py: 带反向传播的注意力 kernel 的共用部分：参数检查，以及与 autograd 的衔接。
+shared/attention_forward.cu: Hopper 上注意力的前向传播：把 flash_attention/cuda_1_hopper.py 推广到任意分块。
+shared/attention_forward.py: Hopper 上注意力前向传播的主机端：按形状选择分块，并启动 kernel。
+shared/counters.py: 一组计数器，供同一次启动的各线程块分配任务，或判断谁最后完成。
 softmax/model.py: 对 bf16 矩阵的每一行做 softmax。
 softmax/cuda_1_three_passes.py: 每个线程块负责一行，读三遍：求最大值、求和、算结果。
 softmax/cuda_2_online.py: 一遍同时求出最大值与总和：最大值升高时，把已有的总和按比例缩小。

@@ -13,7 +13,6 @@ from harness_min.backends.errors import SetupError
 from harness_min.cli.options import Device, Json, Overrides, parse_overrides
 from harness_min.cli.output import give_up, stdout_to_stderr
 from harness_min.judge.verdict import SCHEMA, Refusal
-from harness_min.loop import WorkspaceError
 
 WholeModel = Annotated[
     Path, typer.Argument(metavar="MODEL.py", help="A problem file whose Model is a whole model.")
@@ -80,6 +79,7 @@ def _tell(line: str) -> None:
 
 @contextlib.contextmanager
 def _errors() -> Iterator[None]:
+    from harness_min.loop import WorkspaceError
     from harness_min.model import ModelError
 
     try:

@@ -11,7 +11,7 @@ from bs4 import BeautifulSoup
 
 from docs.theme.recording.notebooks import ROOT
 from tests.site import sample
-from tests.site.builds import MKDOCS, build, environment
+from tests.site.builds import ABSENT, MKDOCS, build, environment
 
 
 @pytest.fixture
@@ -22,6 +22,12 @@ def checkout(tmp_path):
     for lang in ("en", "zh"):
         sample.write(root, {f"docs/{lang}/guide/tables.md": "# Tables\n\n## Reasons\n"})
     return root
+
+
+def test_the_commands_can_be_listed_with_only_what_the_site_installs():
+    code = f"import sys; sys.modules.update(dict.fromkeys({ABSENT})); import harness_min.cli.main"
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, f"Import it inside the command that needs it.\n{done.stderr}"
 
 
 def test_every_bad_expression_is_named_and_fails_the_build(checkout, tmp_path):
