@@ -104,6 +104,9 @@ def publish(files: list[Path]) -> None:
         stamps = [row.pop("stamp") for row in rows.values()]
         counts = Counter(row["status"] for row in rows.values() if "status" in row)
         figures[group] = stamps[-1] | {"counts": counts, "rows": list(rows.values())}
+    on_cpu, on_gpu = (groups.get(f"solutions_{device}", {}) for device in ("cpu", "cuda"))
+    both = [name for name in on_gpu if name in on_cpu]
+    figures["differences"] = [n for n in both if on_cpu[n]["reason"] != on_gpu[n]["reason"]]
     (results.FOLDER / "real_files.json").write_text(json.dumps(figures, indent=1) + "\n")
 
 
