@@ -24,6 +24,7 @@ from triton.runtime.jit import JITFunction
 from harness_min.backends import launches, resources
 from harness_min.backends.arguments import MAX_GRID, MAX_THREADS
 from harness_min.backends.errors import LaunchError, Unsupported
+from harness_min.backends.interpreter import shared_memory
 from harness_min.backends.interpreter.builder import Builder
 from harness_min.backends.interpreter.driver import DRIVER
 from harness_min.backends.interpreter.program import GridRun
@@ -91,12 +92,18 @@ class InterpretedKernel:
         if threads > MAX_THREADS:
             raise OutOfResources(threads, MAX_THREADS, "threads")
         limit = PROPERTIES.shared_memory_per_block_optin
-        if self._shared_bytes_at_most > limit and self.metadata.shared > limit:
-            raise OutOfResources(self.metadata.shared, limit, "shared memory")
+        if self._shared_bytes_at_most > limit and self._shared_bytes > limit:
+            raise OutOfResources(self._shared_bytes, limit, "shared memory")
+
+    @functools.cached_property
+    def _shared_bytes(self) -> int:
+        if self._target.backend != "cuda":
+            return int(self.metadata.shared)
+        return shared_memory.needed(self._front_end(), self._stages())
 
     @functools.cached_property
     def _shared_bytes_at_most(self) -> int:
-        """Overestimate what tl.dot's operands need, to spare most kernels a real build."""
+        """Overestimate what tl.dot's operands need, to spare most kernels the exact count."""
         asked = map(int, re.findall(r"tt\.num_stages = (\d+)", self._ir))
         stages = max([self.options.num_stages, *asked])
         return (stages + 1) * sum(
@@ -114,11 +121,14 @@ class InterpretedKernel:
         modules = self._backend.get_module_map()
         return self.src.make_ir(self._target, self.options, functions, modules, context)
 
-    @functools.cached_property
-    def _optimised_ir(self) -> str:
+    def _stages(self) -> dict[str, Any]:
         stages: dict[str, Any] = {}
         self._backend.add_stages(stages, self.options, self.src.language)
-        return str(stages["ttir"](self._front_end(), {}))
+        return stages
+
+    @functools.cached_property
+    def _optimised_ir(self) -> str:
+        return str(self._stages()["ttir"](self._front_end(), {}))
 
     def _has_tf32_dot(self, m: int, k: int, n: int) -> bool:
         dot = rf"tt\.dot .*= tf32 : tensor<{m}x{k}xf32> \* tensor<{k}x{n}xf32>"
