@@ -1,5 +1,6 @@
 """Look at tensors as memory: their extent, their layout, and digests of their bytes."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ from harness_min.backends.internals import pytree, storage_id
 
 CHUNK = 2**24  # elements handled at once, so that temporaries stay small beside a 6 GiB tensor
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_carvings = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,13 @@ def as_bytes(x: torch.Tensor) -> torch.Tensor:
 def carve(raw: torch.Tensor, start: int, nbytes: int, dtype: torch.dtype) -> torch.Tensor:
     """Return bytes of `raw` as a row with a storage of its own, so that its bounds are exact."""
     storage = raw.untyped_storage()[start : start + nbytes]
+    vars(storage)["carved_at"] = next(_carvings)
     return torch.empty(0, dtype=dtype, device=raw.device).set_(storage)
+
+
+def carved_at(x: torch.Tensor) -> int:
+    """Say when `carve` made a tensor's storage: higher is later, and 0 is never."""
+    return getattr(x.untyped_storage(), "carved_at", 0)
 
 
 def sample(row: torch.Tensor, count: int = 4096) -> torch.Tensor:

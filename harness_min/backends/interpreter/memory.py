@@ -17,6 +17,7 @@ from triton.runtime.interpreter import TensorHandle
 from harness_min.backends import launches, stand_in
 from harness_min.backends.errors import KernelFault, LaunchError
 from harness_min.backends.interpreter.numbers import Array, storage_type
+from harness_min.backends.tensors import carved_at
 
 _WINDOW = 44  # bits; a storage starts in the middle of its window
 _ADVICE = {
@@ -122,14 +123,16 @@ class Memory:
     def _every_tensor(self) -> list[torch.Tensor]:
         """List the likeliest owner of an address first.
 
-        Raw bytes come last, the smallest first: a larger one may be the block they were cut from.
-        Of the others the largest leads, since a smaller one may be left from an earlier call.
+        Every call's inputs are carved from the same buffer, and an earlier call's may live on, so
+        the latest leads. Of other tensors the largest does. Raw bytes come last, the smallest
+        first: a larger one may be the block they were cut from.
         """
         found = (x for x in gc.get_objects() if type(x) in (torch.Tensor, torch.nn.Parameter))
         dense = [x for x in found if x.device.type == "cpu" and x.layout == torch.strided]
         dense.sort(key=lambda x: x.untyped_storage().nbytes())
         raw = [x for x in dense if x.dtype == torch.uint8]
-        return [x for x in reversed(dense) if x.dtype != torch.uint8] + raw
+        typed = [x for x in reversed(dense) if x.dtype != torch.uint8]
+        return sorted(typed + raw, key=carved_at, reverse=True)
 
     def _add(self, name: str, x: torch.Tensor) -> Region:
         storage = x.untyped_storage()

@@ -11,12 +11,15 @@ import torch
 import triton
 import triton.language as tl
 import triton.testing
+from cases_language import big_tiles
 from scenarios import raises
 from triton.language.extra import libdevice
+from triton.runtime.errors import OutOfResources
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from harness_min import KernelFault, LaunchError, Unsupported
 from harness_min.backends.interpreter import known_answers, numbers
+from harness_min.backends.tensors import carve
 
 
 @triton.jit
@@ -169,3 +172,31 @@ def case_the_self_test_notices_a_loose_correction():
     bits_as_numbers = mock.patch.object(numbers, "to_real", lambda data, dtype: data)
     with bits_as_numbers, raises(ArithmeticError, "products gave"):
         known_answers.check()
+
+
+def case_large_tiles_are_measured_as_a_build_would_but_without_one():
+    x = torch.zeros(2**15, dtype=torch.float16)
+    with mock.patch.object(triton, "compile", side_effect=AssertionError("a whole build")):
+        with raises(OutOfResources, "Required: 262144,"):
+            big_tiles[(1,)](x, 2, 128, num_stages=8)
+        big_tiles[(1,)](x, 2, 128, num_stages=7)  # just fits
+    assert big_tiles.warmup(x, 2, 128, num_stages=8, grid=(1,)).metadata.shared == 262144
+
+
+@triton.jit
+def fill_by_address(table, n):
+    target = tl.load(table).to(tl.pointer_type(tl.float32))
+    tl.store(target + tl.arange(0, 64), 1.0, mask=tl.arange(0, 64) < n)
+
+
+def case_an_address_belongs_to_the_latest_tensor_in_a_reused_buffer():
+    """An earlier call's input may live on, and end inside this call's or reach beyond it."""
+    for earlier_bytes in (96, 288, 1024):
+        raw = torch.zeros(1024, dtype=torch.uint8)
+        earlier = carve(raw, 0, earlier_bytes, torch.float32)
+        x = carve(raw, 64, 240, torch.float32)
+        table = torch.tensor([x.data_ptr()])
+        fill_by_address[(1,)](table, 60)
+        assert x.sum() == 60 and not earlier[:16].any()
+        with raises(KernelFault, r"a tensor of shape \(60,\)\[60\]"):
+            fill_by_address[(1,)](table, 61)
