@@ -61,7 +61,12 @@ class AnswerKey:
                     continue
                 if (case.draw.turn is not None or not case.declared) and _is_racy(question):
                     continue
+                if _is_ambiguous(question):
+                    continue
                 answer = reference.answer(question)
+                if case.draw.kind == values.ZERO_ROWS:  # at a kink, either slope is right
+                    forward = {p: x for p, x in answer.expected.items() if p.kind != "gradient"}
+                    answer = replace(answer, expected=forward)
             except Refusal:
                 if must_hold:
                     raise
@@ -73,7 +78,7 @@ class AnswerKey:
             elif not answer.holds:
                 continue
             self._keep_tolerance(answer)
-            if case.draw.kind in (values.FAR_MEAN, values.MINUS_INFINITY):
+            if case.draw.kind in values.OWN_TRIALS:
                 precision = precision_for(inputs, reference.problem)
                 if not values.make_allowance(
                     case.draw.kind, [*answer.expected.values()], precision
@@ -182,6 +187,15 @@ class AnswerKey:
                 )
                 least, _ = TOLERANCES["fp64" if expected.precision == "fp64" else "fp32"]
                 expected.floor = max(expected.floor, least * min(self._scales[part], largest))
+
+
+def _is_ambiguous(question: Question) -> bool:
+    kind = question.case.draw.kind
+    if kind not in (values.MINUS_INFINITY, values.ZERO_ROWS):
+        return False
+    with uncompiled(), values.Ambiguity(kind) as ambiguity:
+        question.reference.native(question)
+    return bool(ambiguity.found)
 
 
 def _is_racy(question: Question) -> bool:

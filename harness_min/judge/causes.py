@@ -7,7 +7,7 @@ import torch
 
 from harness_min.judge.cases import Case
 from harness_min.judge.compare import Expected
-from harness_min.judge.values import FAR_MEAN, MINUS_INFINITY
+from harness_min.judge.values import OWN_TRIALS
 from harness_min.judge.worker.guards import is_poison
 
 SAMPLE = 2**16  # wrong elements that are looked at
@@ -56,9 +56,7 @@ def diagnose(
             "the autotuner runs the kernel many times, and its atomics add up across those runs. "
             "Name the output in autotune's reset_to_zero."
         )
-    if case.hint and (
-        case.arrange or case.upstream or case.draw.kind in (FAR_MEAN, MINUS_INFINITY)
-    ):
+    if case.hint and (case.arrange or case.upstream or case.draw.kind in OWN_TRIALS):
         return "wrong_values", case.hint
     if not truth.isfinite().any():
         return "wrong_values", "the answer is NaN or infinite here, and no finite value stands in."

@@ -18,7 +18,7 @@ from harness_min.backends.tensors import copied, tensors_in
 from harness_min.judge.compare import coarsest, precision_of
 from harness_min.judge.outline import RANDOM_FLOATS
 from harness_min.judge.problem import Problem, seeded
-from harness_min.judge.values import FAR_MEAN, MINUS_INFINITY, SPECIALS, IntegerEdges
+from harness_min.judge.values import FAR_MEAN, MINUS_INFINITY, SPECIALS, ZERO_ROWS, IntegerEdges
 
 
 def _with_outliers(x: torch.Tensor) -> torch.Tensor:
@@ -61,7 +61,7 @@ class Draw:
 
     def milder(self) -> list["Draw"]:
         """Return this draw, then what to try in its place where the reference does not hold."""
-        if self.kind == "given":
+        if self.kind in ("given", ZERO_ROWS):
             return [self]
         if self.kind == MINUS_INFINITY:  # the scores, or a bias beside three larger inputs
             return [replace(self, target=target) for target in range(4)]

@@ -123,7 +123,9 @@ class NextDoor:
     def _values(self) -> None:
         if not self._outline.draws_floats:
             return
-        for kind in (values.FAR_MEAN, values.MINUS_INFINITY):
+        for kind in values.OWN_TRIALS:
+            if kind == values.ZERO_ROWS and values.MINUS_INFINITY in self._evidence.held:
+                continue  # what survives -inf takes no scale from its rows, so save the call
             special, draw = values.SPECIALS[kind], Draw(kind, derive(self._request.seed, kind))
             if special.non_finite and self._problem.finite_inputs:
                 self._evidence.not_tried.append(f"{kind} (the problem's inputs are finite)")

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from harness_min.backends.internals import DispatchMode
 from harness_min.backends.tensors import tensors_in
 from harness_min.judge.compare import Expected
 from harness_min.judge.outline import randint_range
@@ -63,12 +64,19 @@ def _lean(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None
     x.add_((_extreme(x) + 0.5) * signs.view((*x.shape[:outer], *[1] * (x.dim() - outer))))
 
 
+def _zero_rows(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
+    """Zero every third row, or the first half of a vector."""
+    if x.dim():
+        (x[..., ::3, :] if x.dim() > 1 else x[: len(x) // 2]).zero_()
+
+
 def _one_nan(x: torch.Tensor, precision: str, integers: list[torch.Tensor]) -> None:
     x[tuple(length // 2 for length in x.shape)] = math.nan
 
 
 FAR_MEAN, MINUS_INFINITY, ONE_NAN = "far mean", "runs of -inf", "one NaN"
-LEANING, EXTREMES_LAST = "leaning", "extremes last"
+ZERO_ROWS, LEANING, EXTREMES_LAST = "rows of zeros", "leaning", "extremes last"
+OWN_TRIALS = (FAR_MEAN, MINUS_INFINITY, ZERO_ROWS)  # each is judged at the declared size
 SPECIALS = {
     FAR_MEAN: Special(
         lambda x, precision, _: x.add_(FAR_MEANS[precision][0]),
@@ -81,6 +89,11 @@ SPECIALS = {
         "-inf, x - maximum is NaN, and so is 0 * -inf. Shift by 0 until the maximum is finite. "
         "If no input is ever infinite, put finite_inputs = True in the problem.",
         non_finite=True,
+    ),
+    ZERO_ROWS: Special(
+        _zero_rows,
+        "some rows are all zeros, as padding is. A scale or a norm taken from such a row is 0: "
+        "guard the division as the reference does.",
     ),
     ONE_NAN: Special(_one_nan, non_finite=True),
     LEANING: Special(_lean),
@@ -104,6 +117,23 @@ def make_allowance(kind: str, outputs: list[Expected], precision: str) -> bool:
         else:
             output.only_where_finite = True
     return len(floats) < len(outputs) or any(output.truth.isfinite().any() for output in floats)
+
+
+class Ambiguity(DispatchMode):
+    """Notes steps of the reference that have more than one right answer on special values."""
+
+    _CHOICES = ("topk", "sort", "argmax", "argmin", "kthvalue")
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.found, self._all_tie = False, kind == ZERO_ROWS
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
+        self.found |= self._all_tie and name in self._CHOICES
+        if name == "_to_copy" and args[0].is_floating_point() and not result.is_floating_point():
+            self.found |= not args[0].float().isfinite().all()  # NaN becomes any integer
+        return result
 
 
 def runs(shape: tuple[int, ...], device: torch.device) -> torch.Tensor:

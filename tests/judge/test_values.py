@@ -74,6 +74,22 @@ def test_runs_leave_every_line_along_every_axis_a_finite_value():
     assert masked[0, 0, 0, :48].all() and not any(masked.all(axis).any() for axis in (0, 2, 3))
 
 
+def test_row_of_zeros_needs_the_guard_that_the_reference_has(problem_file):
+    file = problem_file(ROWS, "x / x.abs().amax(1, keepdim=True).clamp(min=1e-10)", MATRIX)
+    assert "rows of zeros" in check(file, lambda x: x / (x.abs().amax(1, True) + 1e-20)).held
+    verdict = check(file, lambda x: x / x.abs().amax(1, keepdim=True))
+    assert verdict.reason == "wrong_values" and "rows of zeros" in verdict.message
+
+
+def test_nothing_is_asked_where_the_reference_turns_nan_into_an_integer(problem_file):
+    def quantise(x):
+        return (x / x.abs().amax(1, keepdim=True) * 127).nan_to_num(-127).round().to(torch.int8)
+
+    forward = "(x / x.abs().amax(1, keepdim=True) * 127).round().to(torch.int8)"
+    verdict = check(problem_file(ROWS, forward, MATRIX), quantise)
+    assert verdict.passed and verdict.held == ["far mean"], verdict
+
+
 def test_lost_nan_is_reported_and_passes(problem_file):
     file = problem_file(ROWS, "x.relu()", MATRIX)
     verdict = check(file, lambda x: torch.fmax(x, torch.zeros(())))
