@@ -77,6 +77,11 @@ class AnswerKey:
                 self._make_do(answer)
             elif not answer.holds:
                 continue
+            # In a smaller input, -inf is a mask only if it is absorbed. A weight passes it on.
+            if case.draw.target and not all(
+                x.truth.isfinite().all() for x in answer.expected.values()
+            ):
+                continue
             self._keep_tolerance(answer)
             if case.draw.kind in values.OWN_TRIALS:
                 precision = precision_for(inputs, reference.problem)

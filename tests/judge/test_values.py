@@ -90,6 +90,15 @@ def test_nothing_is_asked_where_the_reference_turns_nan_into_an_integer(problem_
     assert verdict.passed and verdict.held == ["far mean"], verdict
 
 
+def test_minus_infinity_goes_into_a_bias_but_not_into_a_weight(problem_file):
+    def held(forward):
+        file = problem_file(ROWS, forward, f"{MATRIX}, torch.randn(cols)")
+        return check(file, lambda x, *rest: eval(forward, {"x": x, "rest": rest})).held
+
+    assert "runs of -inf" in held("(x.sin() + rest[0]).softmax(1)")
+    assert held("x.sin() * rest[0]") == ["far mean", "rows of zeros"]
+
+
 def test_lost_nan_is_reported_and_passes(problem_file):
     file = problem_file(ROWS, "x.relu()", MATRIX)
     verdict = check(file, lambda x: torch.fmax(x, torch.zeros(())))
