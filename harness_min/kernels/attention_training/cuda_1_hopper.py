@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(THREADS, 1)
 
   unsigned turn = 0;  // the tiles of queries so far, over all jobs
   if (warp >= WARPS) {
-    shrink_registers<40>();
+    shrink_registers<24>();  // it spills a few, since with 232 the others' products are serialised
     if (threadIdx.x != 32 * WARPS) return;
     auto announce = [&](unsigned count, Job job) {
       Barrier& done = shared.keys.claim(count);
@@ -168,7 +168,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     }
     announce(count, job);
   } else {
-    grow_registers<232>();
+    grow_registers<240>();
     float log2_scale = scale * float(M_LOG2E);
 
     // dQ needs both warpgroups' dS. It runs one step behind, so neither waits for the other.
