@@ -184,14 +184,16 @@ class AnswerKey:
         no scale, yet a fused multiply-add leaves a rounding error where the terms cancel."""
         drawn = answer.question.drawn
         for part, expected in answer.expected.items():
-            if not expected.scale and not expected.exact and part in self._scales:
+            # A gradient that the problem does not ask for has no scale from the main shape.
+            usual = self._scales.get(part, math.inf if part.kind == "gradient" else None)
+            if not expected.scale and not expected.exact and usual is not None:
                 tensors = tensors_in([drawn.inputs, drawn.upstream])
                 floats = [x.detach().double() for x in tensors if is_float(x) and x.numel()]
                 largest = max(
                     (x.abs().nan_to_num(0).max().item() for x in floats), default=math.inf
                 )
                 least, _ = TOLERANCES["fp64" if expected.precision == "fp64" else "fp32"]
-                expected.floor = max(expected.floor, least * min(self._scales[part], largest))
+                expected.floor = max(expected.floor, least * min(usual, largest))
 
 
 def _is_ambiguous(question: Question) -> bool:

@@ -60,3 +60,29 @@ def test_more_than_rounding_of_the_inputs_or_of_the_output_is_refused(judge, gai
 def test_zeros_at_the_main_shape_must_be_exact(judge):
     verdict = judge(cols=1)
     assert verdict.reason == "wrong_values" and len(verdict.trials) == 1
+
+
+RESIDUE_IN_BACKWARD = """
+import torch
+class Function(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        out = torch.empty_like(x)
+        lib.below_top[len(x), x.shape[1]](x, out, x.shape[1], 1.0, 0.0)
+        return out
+    @staticmethod
+    def backward(ctx, upstream):
+        (x,) = ctx.saved_tensors
+        top = x * x == (x * x).amax(1, keepdim=True)
+        exact = 2 * x * (top * upstream.sum(1, keepdim=True) - upstream)
+        return exact + {residue} * x * (x.shape[1] == 1)
+"""
+
+
+@pytest.mark.parametrize(("residue", "reason"), [(1e-7, "ok"), (1e-3, "wrong_gradient")])
+def test_a_gradient_that_cancels_may_keep_a_rounding_error(write, forward, residue, reason):
+    problem = write("p.py", PROBLEM.format(cols=16, gain=1.0))
+    prelude = KERNEL + RESIDUE_IN_BACKWARD.format(residue=residue)
+    verdict = check(problem, forward("return Function.apply(x.contiguous())", prelude), seed=1)
+    assert verdict.reason == reason, verdict
