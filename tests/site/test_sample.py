@@ -221,6 +221,7 @@ def test_a_kernel_is_linked_in_prose_and_under_the_code_that_names_it(sample):
     assert links(article, "p") == {
         "twice/auto.py": "../../kernels/twice/auto/",
         "twice/cuda_2_plain": "../../kernels/twice/cuda_2_plain/",
+        'load("twice/auto.py")': "../../kernels/twice/auto/",
         "cuda_10_wide.py": "../../kernels/twice/cuda_10_wide/",
         "twice/triton_1_block.py": "../../kernels/twice/triton_1_block/",
     }

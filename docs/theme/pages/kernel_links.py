@@ -38,7 +38,13 @@ class KernelLinks:
                 return text + (line and f"\n\n{line}\n").replace("\n", f"\n{indent}")
             name = text.strip("`").removeprefix("harness_min/").removeprefix("kernels/")
             source = self._by_name.get(name) if found["ticks"] or found["path"] else None
-            return link(text, source.page, page) if source and source.page != page else text
+            if source:
+                return link(text, source.page, page) if source.page != page else text
+            if not (found["ticks"] and (within := list(self._files(text).items()))):
+                return text
+            # A command or a call, such as `kernels.load("add/auto.py")`, leads to what it names.
+            others = "".join(f" ({link(f'`{n}`', target, page)})" for n, target in within[1:])
+            return link(text, within[0][1], page) + others
 
         return _NAMED.sub(linked, markdown)
 

@@ -49,6 +49,7 @@ TABLES = """# Tables
 Old: {{ recorded("02_stale").roofs.copy }}, absent: {{ recorded("03_missing").roofs.copy }}.
 
 Try `twice/auto.py`, twice/cuda_2_plain or `cuda_10_wide.py`, but not `twice/none.py`.
+Or `load("twice/auto.py")`.
 
 1. Run it:
 
