@@ -332,6 +332,12 @@ def test_the_planner_fills_the_gpu_and_pads_little(sms):
             assert linear.choose(m, n, k, sms, True).cols % 64 == 0
 
 
+def test_a_long_product_takes_the_widest_tile_if_its_registers_allow():
+    assert fp8.choose(8192, 8192, 8192, 132, True) == planner.WIDEST
+    assert fp8.build(fp8.choose(8192, 8192, 8192, 132, False), False).fits
+    assert linear.choose(300, 128256, 4096, 132, False) != planner.WIDEST  # 384 rows for 300
+
+
 @pytest.mark.skipif(not nvrtc.version(), reason="NVRTC is not installed")
 @pytest.mark.parametrize(
     "kernel",

@@ -28,6 +28,11 @@ PROMOTION_CYCLES = 60  # in FP8, what the tensor cores lose each time a warpgrou
 WRITE, GATHER, STALL = 8e-5, 2.2e-4, 1.8e-5
 LAUNCH, NEXT_TILE, NEXT_BLOCK, SHARED_SM, SECOND_BOX, SPLIT = 5.3, 0.53, 1.0, 0.5, 0.65, 0.1
 
+# A long product is held back by power, so a half-empty last wave costs it less than the model says,
+# and smaller tiles more. From these sizes on, the widest tile was level in bf16 and ahead in FP8.
+WIDEST = Plan(False, 2, 1, 256, persistent=True)
+LONG_TOKENS, LONG_WAVES = 2048, 8
+
 
 def dense_plans() -> Iterator[Plan]:
     """List the plans worth considering for two dense operands. Other kinds seldom won."""
@@ -119,5 +124,8 @@ def suits(plan: Plan, tokens: int) -> bool:
 
 
 def fastest(kernels: Iterable[Kernel], tokens: int, features: int, boxes: int, sms: int) -> Plan:
-    suitable = (kernel for kernel in kernels if suits(kernel.plan, tokens) and kernel.fits)
+    suitable = [kernel for kernel in kernels if suits(kernel.plan, tokens) and kernel.fits]
+    is_long = tokens >= LONG_TOKENS and tokens * features >= LONG_WAVES * sms * 128 * 256
+    if is_long and any(kernel.plan == WIDEST for kernel in suitable):
+        return WIDEST
     return min(suitable, key=lambda each: microseconds(each, tokens, features, boxes, sms)).plan
