@@ -29,7 +29,13 @@ def launch(rung):
     for shape in problem.extra_shapes + DEEP_FOR.get(rung.parent.name, []):
         sized = problem.resized(shape).module
         inputs = [x.cuda() if torch.is_tensor(x) else x for x in sized.get_inputs()]
-        model(*sized.get_init_inputs()).cuda()(*inputs)
+        backward = getattr(sized, "backward", False)
+        for x in inputs:
+            if backward and torch.is_tensor(x) and x.is_floating_point():
+                x.requires_grad_()
+        out = model(*sized.get_init_inputs()).cuda()(*inputs)
+        if backward:
+            out.backward(torch.ones_like(out))
     torch.cuda.synchronize()
 
 

@@ -131,6 +131,7 @@ def test_the_entry_point_takes_rows_that_hoppers_kernel_refuses():
         ([20000], {"kv_heads": 1, "group": 71}),
         ([9000, *range(0, 300, 7)], {"kv_heads": 4, "group": 7, "size": 128, "page": 256}),
         ([i * 37 % 100 for i in range(700)], {"kv_heads": 3, "group": 12, "size": 80, "page": 1}),
+        ([50, 900], {"size": 32}),
         ([700, 3, 129], {"kv_heads": 140, "group": 1}),
         ([3000, 1000], {"group": 2, "size": 256, "page": 24}),
     ],

@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   int warp = warp_number(), lane = threadIdx.x % 32;
   int length = k_layout.length, tiles = (length + QUERIES - 1) / QUERIES;
   if (threadIdx.x == 0) {
-    shared.keys.init(1, 32 * WARPS), shared.queries.init(1, WARPS);
+    shared.keys.init(1, 32 * WARPS), shared.queries.init(1, 32 * WARPS);
     shared.exchange.init(WARPS, WARPS);
   }
   __syncthreads();
@@ -275,7 +275,7 @@ __global__ void __launch_bounds__(THREADS, 1)
           add_d_q(d_queries, behind);
         }
         await_products<0>(d_keys, d_values, weights, slopes);
-        shared.queries.release(turn);
+        shared.queries.empty[slot].arrive();  // each thread, since each read the statistics
         behind = number++, ++turn;
         if (++tile == tiles) tile -= job.steps, number += tile;  // on to the group's next head
       };
