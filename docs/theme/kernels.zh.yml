@@ -91,7 +91,6 @@ paged_decode/auto.py: 分页解码的入口：在 Hopper 上用 CUDA kernel，�
 paged_decode/cuda_1_shares.py: 把所有序列的分块平均分给各个 block，一次启动就算完。
 paged_decode/triton_1_split.py: 把每条序列的 key 切给多个 program，再启动一次来合并结果。
 paged_decode/arguments.py: 各个版本对参数的共同要求。只检查形状，主机端因此不必等待 GPU。
-paged_decode/decode.cu: 一次启动，在分页缓存上完成一步解码。
 reduce/model.py: 对 fp32 向量求和：每 4 字节 1 次浮点运算，输出只有一个数。
 reduce/cuda_1_tree.py: 每个线程块在共享内存里做树形求和，再向总和加一次。
 reduce/cuda_2_shuffle.py: warp 用 shuffle 在寄存器里求和，屏障从 10 个减到 1 个。
