@@ -30,6 +30,9 @@ LOOSEST = 0.25  # beyond this, zeros would begin to pass
 # Of the elements. In 16 bits, a router or a quantiser takes the other side of a threshold in a few
 # per cent of them. A kernel may match either run there.
 _MOST_APART = 1 / 8
+# Among tens of millions of elements, the worst of an honest kernel's errors and the worst of the
+# reference's are two draws from one long tail. One element in this many may be such a draw.
+_RARE = 2**20
 _SHORTEST_ROW = 8
 _NAMES = {
     torch.float64: "fp64",
@@ -75,6 +78,7 @@ class Expected:
         self.native = native.reshape(-1)
         self.tolerance = self.scale = self.floor = self.native_error = 0.0
         self.finite = self.accurate = True
+        self._stragglers = 0  # how many elements may be off by up to twice their bound
         self.only_where_finite = False  # if so, anything may stand where the truth is infinite
         self.ceiling: torch.Tensor | None = None  # on each element's size: see ranges.py
         if not self.exact and native.numel():
@@ -116,6 +120,8 @@ class Expected:
         self.tolerance = max(least, coarse * worst, min(multiple * worst, 2**-8))
         self.finite = not nans and not overflows
         self.accurate = jumps <= self.truth.numel() / 100
+        # The tolerance leaves out the reference's largest errors, so it is no multiple of those.
+        self._stragglers = int(min(jumps, self.truth.numel() // _RARE))
 
     def allow_noise(self, unit: float) -> bool:
         """Make room for a reference that is far from its float64 run, but not without limit.
@@ -163,7 +169,7 @@ class Expected:
                 actual = actual.view(torch.uint8)
             wrong = (actual != self.truth) & (actual != self.native)
             return (wrong if wrong.any() else None), 0.0
-        mask, worst = None, 0.0
+        mask, worst, far_off = None, 0.0, False
         for piece in self._pieces():
             values = actual[piece.where].view_as(piece.truth).to(self._work)
             bound = piece.size.mul_(self.tolerance).add_(self.floor)
@@ -178,8 +184,11 @@ class Expected:
                 if not right.all():
                     mask = torch.zeros_like(actual, dtype=torch.bool) if mask is None else mask
                     mask[piece.where] = ~right.view(-1)
+                    far_off = far_off or not (right | (share <= 2)).all()
                 largest = share.masked_fill_(right & ~(share <= 1), 0).nan_to_num_().max().item()
             worst = max(worst, largest)
+        if mask is not None and not far_off and mask.sum() <= self._stragglers:
+            return None, 1.0
         return mask, worst
 
     def bound(self, positions: torch.Tensor) -> torch.Tensor:

@@ -256,3 +256,24 @@ def test_top_k_may_order_tied_positions_freely(judge_ties, seed, order):
 def test_top_k_may_not_name_a_tied_position_twice(judge_ties, seed):
     verdict = judge_ties("x.topk(2).indices", ranked(0, 0), seed)
     assert verdict.reason == "wrong_values", verdict
+
+
+@pytest.mark.parametrize(
+    ("reference_strays", "count", "times", "passes"),
+    [
+        (3, 2, 1.5, True),
+        (0, 1, 1.5, False),
+        (1, 2, 1.5, False),
+        (3, 3, 1.5, False),
+        (3, 1, 2.5, False),
+    ],
+)
+def test_a_long_tail_is_allowed_only_as_far_as_the_reference_has_one(
+    reference_strays, count, times, passes
+):
+    truth = torch.ones(2**21, dtype=torch.float64)
+    native, actual = truth.bfloat16(), truth.float()
+    native[:reference_strays] = 1.5
+    expected = Expected(truth, native, "bf16")
+    actual[-count:] += times * expected.bound(torch.tensor([0]))
+    assert (expected.judge(actual)[0] is None) == passes

@@ -15,9 +15,6 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 # Sizes that are set stand for all the timed shapes, which a CPU would shrink one by one. On a GPU,
 # the loss's float64 reference would leave no memory to the tests beside it.
 SMALLER = {
-    # At its own size, the first rows' gradients of any fused backward pass, PyTorch's too, can err
-    # by a quarter of the typical gradient, which is the most that the judge allows.
-    ("attention_training", "cuda"): {"batch": 2, "kv_heads": 4, "length": 640},
     ("linear", "cpu"): {"m": 40, "n": 72, "k": 96},
     ("linear_cross_entropy", "cpu"): {"tokens": 12, "hidden": 32, "vocabulary": 100},
     ("linear_cross_entropy", "cuda"): {"tokens": 4200, "hidden": 256, "vocabulary": 32000},
