@@ -58,7 +58,11 @@ def measure(
         inputs = [x for x in problem.module.get_inputs() if torch.is_tensor(x)]
     rungs = top_rungs(operator) if only_top else kernels.ladder(operator)
     baselines = sorted((BASELINES / operator).glob("*.py"))
-    options: Entry = {"device": device, "overrides": sizes, "allow_library": bool(baselines)}
+    # An entry is of one shape. Over `timed_shapes`, its rates would divide by a mean of others.
+    overrides: Entry = dict[str, Any](sizes) | (
+        {"timed_shapes": []} if problem.timed_shapes else {}
+    )
+    options: Entry = {"device": device, "overrides": overrides, "allow_library": bool(baselines)}
     verdict, dropped = race(operator, [*rungs, *baselines], torch_compile, **options)
     sides = verdict.sides
     compiled = next((side for side in sides if side.role == "compiled"), None)
