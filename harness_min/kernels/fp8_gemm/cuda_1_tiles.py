@@ -11,6 +11,7 @@ import torch
 from harness_min.kernels.fp8_gemm.layer import Layer
 from harness_min.kernels.shared import hopper, planner, product
 from harness_min.kernels.shared.product import Plan
+from harness_min.kernels.shared.tiles import multiprocessors
 
 SOURCE = """
 #include "product_operands.cuh"
@@ -56,7 +57,7 @@ def multiply(
     plan: Plan | None = None,
 ) -> torch.Tensor:
     (m, k), n = x.shape, len(weight)
-    plan = plan or choose(m, n, k, hopper.multiprocessors(x), fast)
+    plan = plan or choose(m, n, k, multiprocessors(x), fast)
     a, b = (t.view(torch.uint8) for t in ((weight, x) if plan.swap else (x, weight)))
     maps = *product.operand(a, plan.rows), *product.operand(b, plan.cols)
     out = x.new_empty(m, n, dtype=torch.bfloat16)

@@ -12,6 +12,7 @@ from harness_min import cuda
 from harness_min.kernels.int4_gemm.layer import Layer
 from harness_min.kernels.shared import hopper, product
 from harness_min.kernels.shared.product import Plan, ceil_div
+from harness_min.kernels.shared.tiles import multiprocessors
 
 SOURCE = """
 #include "product_operands.cuh"
@@ -201,7 +202,7 @@ def multiply(
     plan: Plan | None = None,
 ) -> torch.Tensor:
     (m, k), n = x.shape, words.shape[1]
-    plan = plan or choose(m, n, hopper.multiprocessors(x))
+    plan = plan or choose(m, n, multiprocessors(x))
     operands = [
         *product.operand(x, plan.cols),
         hopper.aligned(words.contiguous().view(-1)),

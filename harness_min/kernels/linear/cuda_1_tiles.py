@@ -13,6 +13,7 @@ from harness_min import Unsupported
 from harness_min.kernels.linear.layer import linear
 from harness_min.kernels.shared import hopper, planner, product
 from harness_min.kernels.shared.product import Plan
+from harness_min.kernels.shared.tiles import multiprocessors
 
 SOURCE = """
 #include "product_operands.cuh"
@@ -63,7 +64,7 @@ def multiply_into(
         raise Unsupported(f"This kernel takes bf16, not {x.dtype}.")
     (m, k), n = x.shape, len(weight)
     transposed = [t.stride(0) == 1 != t.stride(1) for t in (x, weight)]
-    plan = plan or choose(m, n, k, hopper.multiprocessors(x), add or any(transposed))
+    plan = plan or choose(m, n, k, multiprocessors(x), add or any(transposed))
     if plan.swap:
         x, weight, transposed = weight, x, transposed[::-1]
     a = product.operand(x, plan.rows, transposed[0])

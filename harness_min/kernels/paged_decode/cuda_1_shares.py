@@ -17,6 +17,7 @@ import torch
 from harness_min import Unsupported, cuda
 from harness_min.kernels.paged_decode import arguments
 from harness_min.kernels.shared import attention, counters, hopper
+from harness_min.kernels.shared.tiles import multiprocessors
 
 SOURCE = r"""
 #include "hopper.cuh"
@@ -484,7 +485,7 @@ def decode(
         )
     columns = kv_heads * -(-group // TILE)
     plan = choose(head_size, batch * columns)
-    shares = max(1, plan.blocks * hopper.multiprocessors(q) // columns)
+    shares = max(1, plan.blocks * multiprocessors(q) // columns)
     rows = min(group, TILE)
     partial_bytes = 4 * rows * head_size + -(-rows // 2) * 16
     partials = q.new_empty(columns, batch + shares, partial_bytes, dtype=torch.uint8)

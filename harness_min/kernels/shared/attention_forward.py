@@ -8,6 +8,7 @@ import torch
 
 from harness_min import cuda
 from harness_min.kernels.shared import attention, counters, hopper
+from harness_min.kernels.shared.tiles import multiprocessors
 
 # The tokens times features of a band of heads: 8 MB of keys and values. Twice that was as fast, and
 # eight times that was slower, since it no longer stays in L2.
@@ -71,7 +72,7 @@ def queue(x: torch.Tensor, rows: int, band: int) -> tuple[int, bytes]:
     """Return the blocks to launch, and attention.cuh's Queue of x's tiles of `rows` tokens."""
     batch, heads, length, _ = x.shape
     tiles = -(-length // rows)
-    blocks = min(batch * heads * tiles, hopper.multiprocessors(x))
+    blocks = min(batch * heads * tiles, multiprocessors(x))
     return blocks, struct.pack("5i", batch, heads, tiles, band, min(2 * band, batch * heads))
 
 
@@ -80,7 +81,7 @@ def forward(
 ) -> torch.Tensor:
     batch, heads, length, head_size = q.shape
     head, group = padded(head_size), heads // k.shape[1]
-    groups = choose_groups(head, batch * heads, length, causal, hopper.multiprocessors(q))
+    groups = choose_groups(head, batch * heads, length, causal, multiprocessors(q))
     q, k, v = map(hopper.aligned, (q, k, v))
     out = torch.empty_like(q)
     blocks, jobs = queue(q, 64 * groups, band=max(1, BAND // (length * head)) * group)

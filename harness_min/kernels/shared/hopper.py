@@ -42,10 +42,6 @@ def require() -> None:
         raise Unsupported("wgmma exists on compute capability 9.0 alone.")
 
 
-def multiprocessors(x: torch.Tensor) -> int:
-    return int(torch.cuda.get_device_properties(x.device).multi_processor_count)
-
-
 def is_aligned(x: torch.Tensor) -> bool:
     """Say whether x's rows are contiguous and start on 16 bytes, as TMA needs."""
     unit, steps = 16 // x.itemsize, x.stride()[:-1]

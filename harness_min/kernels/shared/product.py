@@ -10,6 +10,7 @@ import torch
 
 from harness_min import cuda
 from harness_min.kernels.shared import hopper
+from harness_min.kernels.shared.tiles import multiprocessors
 
 SM_SHARED_BYTES = 228 * 1024  # of which each block loses 1,024 to the system
 MOST_STAGES = 16  # more would add bytes in flight that no latency calls for
@@ -149,7 +150,7 @@ class Kernel:
         down, across = ceil_div(tokens, plan.span[0]), ceil_div(features, plan.span[1])
         clusters = down * across
         if plan.persistent:  # the fewest clusters that need no more waves than all would
-            at_once = max(1, hopper.multiprocessors(out) * plan.resident // plan.cluster)
+            at_once = max(1, multiprocessors(out) * plan.resident // plan.cluster)
             clusters = ceil_div(clusters, ceil_div(clusters, at_once))
         band = ceil_div(down, max(1, round(tokens / BAND_TOKENS)))
         threads = 128 * plan.groups + (128 if layout["REGISTERS"] else 32)
