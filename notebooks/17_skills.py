@@ -72,14 +72,14 @@ for how, tokens in lab.note("cost", cost).items():
 assert cost["pasted"] > 3 * cost["staged"]
 
 # %% [markdown] tags=["en"]
-# Staging is about {{ (cost.pasted / cost.staged) | f(".0f") }} times cheaper, and a twentieth skill would add only its description. The price is that **the description is all that the agent knows when it chooses**. "Memory tips" would never be opened. Say what the skill does and when it applies, in the words of the task or the symptom: "a slow elementwise kernel", "uncoalesced".
+# Staging is about {{ (cost.pasted / cost.staged) | f(".0f") }} times cheaper, and one more skill would add only its description. The price is that **the description is all that the agent knows when it chooses**. "Memory tips" would never be opened. Say what the skill does and when it applies, in the words of the task or the symptom: "a slow elementwise kernel", "uncoalesced".
 #
 # ## Validate: is it well formed, and is it true?
 #
 # The format has a few rules. The name is lower-case words joined by hyphens, and is the same as the folder's. The description has at most 1,024 characters. Only six keys are allowed, and anything of your own goes under `metadata`. We break two of these, and then, in a second copy, leave the form alone and break the *advice*: we delete the line that handles a vector's tail.
 
 # %% [markdown] tags=["zh"]
-# 分阶段加载的开销大约只有全部贴入的 1/{{ (cost.pasted / cost.staged) | f(".0f") }}，而且再加第二十个技能，也只多出一条描述。代价是：**智能体做选择时，能看到的只有描述**。写成“访存小技巧”的技能永远不会被打开。要写清它做什么、什么时候适用，并且用任务或症状里会出现的词，比如“逐元素 kernel 很慢”“访存未合并”。
+# 分阶段加载的开销大约只有全部贴入的 1/{{ (cost.pasted / cost.staged) | f(".0f") }}，而且每多加一个技能，也只多出一条描述。代价是：**智能体做选择时，能看到的只有描述**。写成“访存小技巧”的技能永远不会被打开。要写清它做什么、什么时候适用，并且用任务或症状里会出现的词，比如“逐元素 kernel 很慢”“访存未合并”。
 #
 # ## 校验：格式对不对，内容真不真？
 #

@@ -59,3 +59,12 @@ rotary-embedding:
 fused-moe:
   title: 融合 MoE
   about: 在 GPU 上完成路由，用分组 GEMM 一次算完所有专家，并把 SwiGLU 融合进去。预填充和解码要分别调优。
+convolution:
+  title: 卷积及其后续算子
+  about: 稠密卷积留给 cuDNN，把随后的偏置、激活、归一化和池化融合成一个 kernel。还讲了何时值得自己写卷积，以及填充、布局和 eval 模式上的陷阱。
+backward-pass:
+  title: 反向传播
+  about: 用 autograd.Function 给 kernel 配上反向传播：哪些该保存、哪些该重算，权重的梯度怎样求和，以及评测器怎样检查梯度。
+quantised-weights:
+  title: 量化权重
+  about: int4、int8 和 FP8 权重的线性层：权重在显存里保持打包，到寄存器里才解包，缩放系数乘在累加结果上。列出了打包顺序、零点和累加精度上的常见错误。

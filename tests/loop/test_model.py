@@ -263,12 +263,40 @@ def test_the_last_python_block(reply, code):
 
 @pytest.mark.parametrize(
     ("source", "first"),
-    [("x @ w", "gemm"), ("nn.LayerNorm(4)", "rmsnorm"), ("F.layer_norm(x)", "rmsnorm")],
+    [
+        ("x @ w", "gemm"),
+        ("nn.LayerNorm(4)", "rmsnorm"),
+        ("F.layer_norm(x)", "rmsnorm"),
+        ("nn.Conv3d(3, 8, 3), nn.GroupNorm(2, 8)", "convolution"),
+        ("F.conv_transpose2d(x, w).softmax(1)", "convolution"),
+        ("torch.randn(4, requires_grad=True)", "backward-pass"),
+        ("x @ dequantize(self.qweight)", "quantised-weights"),
+    ],
 )
 def test_skills_are_chosen_by_what_the_problem_calls(source, first):
     assert fitting.skills_for("op", f"'Not a softmax.'\n{source}".encode())[0].name == first
     operators = [skill for skill in skills.shipped() if skill.metadata["group"] == "operator"]
     assert all(skill.metadata.get("signs") for skill in operators)
+
+
+@pytest.mark.parametrize(
+    ("name", "problems"),
+    [
+        ("convolution", set()),
+        ("quantised-weights", {"fp8_gemm", "int4_gemm"}),
+        (
+            "backward-pass",
+            {"attention_training", "rope_training", "swiglu_training"}
+            | {"linear_cross_entropy", "rmsnorm_residual"},
+        ),
+    ],
+)
+def test_a_skill_is_chosen_by_the_library_problems_that_need_it(name, problems):
+    def chosen(problem):
+        source = (kernels.ROOT / problem / "model.py").read_bytes()
+        return name in [skill.name for skill in fitting.skills_for(problem, source)]
+
+    assert set(filter(chosen, kernels.problems())) == problems
 
 
 def test_no_client_library_is_imported_until_a_model_is_named():

@@ -26,17 +26,26 @@ OPERATORS = {
     "cross-entropy": "cross_entropy",
     "rotary-embedding": "rope",
     "fused-moe": "fused_moe",
+    "backward-pass": "swiglu_training",
+    "quantised-weights": "int4_gemm",
 }
 COMMANDS = list(
     dict.fromkeys(
         line for s in SKILLS.values() for block in s.code("bash") for line in block.splitlines()
     )
 )
+PROBLEMS = {  # those that a skill brings along, as the library has none of their kind
+    found[1]: block
+    for skill in SKILLS.values()
+    for block in skill.code()
+    if (found := re.match(r"# The problem (\w+)\.", block))
+}
 CODE = [
     pytest.param(block, id=f"{skill.name}-{number}")
     for skill in SKILLS.values()
     for number, block in enumerate(skill.code())
     if not block.startswith("# From ")  # an excerpt; the skill's `bench` command runs its file
+    and block not in PROBLEMS.values()
 ]
 each_skill = pytest.mark.parametrize("skill", SKILLS.values(), ids=SKILLS)
 needs_triton = pytest.mark.skipif(not interpreter.installed(), reason="needs Triton")
@@ -53,7 +62,7 @@ def test_the_set_is_complete():
         group: {name for name, skill in SKILLS.items() if skill.metadata["group"] == group}
         for group in ("process", "tier", "operator")
     }
-    assert groups["process"] == process and groups["operator"] == set(OPERATORS)
+    assert groups["process"] == process and groups["operator"] == {*OPERATORS, "convolution"}
     assert sorted(name[4] for name in groups["tier"]) == list("1234556")
 
 
@@ -189,7 +198,10 @@ def test_quoted_code_passes_the_judge_or_its_own_asserts(code, device, tmp_path)
         pytest.skip("needs Triton")
     (file := tmp_path / "quoted.py").write_text(code)
     if problem := re.match(r"# A candidate for the problem (\w+)\.", code):
-        verdict = harness_min.check(problem[1], file, device=device)
+        reference = problem[1]
+        if source := PROBLEMS.get(reference):
+            (reference := tmp_path / "problem.py").write_text(source)
+        verdict = harness_min.check(reference, file, device=device)
         assert verdict.passed, verdict
     else:
         assert "assert" in code
