@@ -160,12 +160,16 @@ assert reads[1] > 2 and reads[2] < 0.3 and reads[3] < 0.07
 # %% [markdown] tags=["en"]
 # ### Ask early
 #
-# Accumulators fill the registers, so only two blocks fit in an SM. And each block stops dead at every step, while its next pieces come from L2 or beyond. Let us call that 500 cycles. Rung 5 asks for the next pieces *before* it multiplies the present ones, and keeps two copies in shared memory, one to read and one to fill. This is **double buffering**.
+# Registers now limit how many blocks an SM can hold. A block's accumulators take 256 × 64 = 16,384 of the SM's 65,536, so if they were all, four blocks would fit. But a thread also holds 16 operands, its addresses and the values that it is copying. We let the compiler use up to 128 registers a thread, with `__launch_bounds__(THREADS, 2)`, and 256 × 128 is half of the SM. So we can count on only two blocks.
+#
+# That leaves few warps to cover for each other, and each block stops dead at every step, while its next pieces come from L2 or beyond. Let us call that 500 cycles. Rung 5 asks for the next pieces *before* it multiplies the present ones, and keeps two copies in shared memory, one to read and one to fill. This is **double buffering**.
 
 # %% [markdown] tags=["zh"]
 # ### 提前去取
 #
-# 累加器占满了寄存器，一个 SM 只放得下两个线程块。而每个线程块每走一步都要停下来，等下一批数据从 L2 甚至更远的地方送来，姑且按 500 个周期算。第 5 级*先*发出下一批的读请求，再去乘手头这一批；共享内存里放两份，一份供读，一份供写。这就是**双缓冲**。
+# 现在，一个 SM 能放几个线程块，取决于寄存器。SM 共有 65,536 个寄存器，一个线程块的累加器占 256 × 64 = 16,384 个，只算累加器的话能放四个线程块。但每个线程还要存 16 个操作数、各种地址，以及正在搬运的数据。我们用 `__launch_bounds__(THREADS, 2)` 允许编译器给每个线程至多分配 128 个寄存器，而 256 × 128 已是 SM 的一半。所以能保证的只有两个线程块。
+#
+# 这样一来，能互相掩盖等待的 warp 就不多了。而每个线程块每走一步都要停下来，等下一批数据从 L2 甚至更远的地方送来，姑且按 500 个周期算。第 5 级*先*发出下一批的读请求，再去乘手头这一批；共享内存里放两份，一份供读，一份供写。这就是**双缓冲**。
 
 # %%
 part("sgemm/cuda_5_double_buffer.py", "share.fetch<ALIGNED>(a, b, top, left, 0", "sum);\n  }")
@@ -416,7 +420,11 @@ part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
 # %% [markdown] tags=["en"]
 # ### A swizzle
 #
-# `ldmatrix` reads a 16-byte chunk from each of eight rows, which is chapter 6's column of a tile all over again. So far we have padded the rows. But padding takes room, and it moves the conflict: the *copies* into A's 80-byte rows now take two passes in place of one. A **swizzle** leaves the rows their length, and stores chunk $c$ of row $r$ at place $c \oplus (r \bmod 8)$, where $\oplus$ is XOR. Rung 5 spends the room on steps twice as deep.
+# `ldmatrix` reads a 16-byte chunk from each of eight rows, which is chapter 6's column of a tile all over again. The 32 banks span 128 bytes, so think of them as eight groups, each one chunk wide. A row of A's piece is 32 bf16 values: 64 bytes, or four chunks. Eight such rows would start in groups 0, 4, 0, 4 and so on, and the read would take four passes. So far we have padded each row with one more chunk, which makes 64 + 16 = 80 bytes. The rows then start in groups 0, 5, 2, 7, 4, 1, 6 and 3, and one pass serves them all.
+#
+# But padding takes room, and it moves the conflict to the *copies*. Eight lanes write two whole rows, one to groups 0 to 3 and the next to groups 5, 6, 7 and 0. Group 0 is wanted twice, so the copy takes two passes in place of one.
+#
+# A **swizzle** leaves the rows their length, and stores chunk $c$ of row $r$ at place $c \oplus (r \bmod 8)$, where $\oplus$ is XOR. Rung 5 spends the room on steps twice as deep.
 #
 # {{ figure("gemm_swizzle", "Eight rows of 128 bytes, with each chunk's number. Reading chunk 2 of every row, or any one whole row, now touches every bank once.") }}
 #
@@ -433,7 +441,11 @@ part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
 # %% [markdown] tags=["zh"]
 # ### Swizzle
 #
-# `ldmatrix` 从八行里各读一个 16 字节的小段，这又是第 6 章那种沿列访问。前几级的对策是给每行加填充。可填充既占地方，又只是把冲突挪了个位置：往 A 那些 80 字节的行里*拷贝*，原本一趟的事现在要两趟。**Swizzle** 不改变行长，而是把第 $r$ 行的第 $c$ 段存到第 $c \oplus (r \bmod 8)$ 个位置，$\oplus$ 表示异或。第 5 级用省下的空间，把每一步的深度加倍。
+# `ldmatrix` 从八行里各读一个 16 字节的小段，这又是第 6 章那种沿列访问。32 个 bank 合起来宽 128 字节，可以看成八组，每组正好放一段。A 的小块每行有 32 个 bf16，即 64 字节，也就是四段。八行紧挨着放，行首会依次落在第 0、4、0、4……组，读一次要四趟。前几级的对策是每行多填充一段，行长变成 64 + 16 = 80 字节。这样行首依次落在第 0、5、2、7、4、1、6、3 组，一趟就能读完。
+#
+# 可填充既占地方，又只是把冲突挪到了*拷贝*上。八个 lane 一次写两整行，一行落在第 0 到 3 组，下一行落在第 5、6、7、0 组。第 0 组撞上了，原本一趟的事现在要两趟。
+#
+# **Swizzle** 不改变行长，而是把第 $r$ 行的第 $c$ 段存到第 $c \oplus (r \bmod 8)$ 个位置，$\oplus$ 表示异或。第 5 级用省下的空间，把每一步的深度加倍。
 #
 # {{ figure("gemm_swizzle", "八行，每行 128 字节，格子里是小段的编号。现在无论是读各行的第 2 段，还是读某一整行，每个 bank 都恰好访问一次。") }}
 #
@@ -469,7 +481,7 @@ if tensor_cores:
 #
 # ## Hopper: the warps step aside
 #
-# Hopper, the generation of the H100 and H200, hands both jobs to units that work in the background. **TMA**, the tensor memory accelerator, copies a whole tile at one thread's request: it computes the addresses, swizzles, and fills in zeros beyond an edge. **`wgmma`** multiplies straight from shared memory, for a **warpgroup** of four warps, so operands no longer pass through registers. What is left for the kernel is to say who waits for whom.
+# Hopper, the generation of the H100 and H200, hands both jobs to units that work in the background. **TMA**, the tensor memory accelerator, copies a whole tile at one thread's request: it computes the addresses, swizzles, and fills in zeros beyond an edge. **`wgmma`** multiplies for a **warpgroup** of four warps. It reads B straight from shared memory, and A either from there or from registers; the sums stay in registers. Here we leave both operands in shared memory, so the warps load neither. ([Chapter 9](09_attention.md) takes the other choice, for an A that it has just computed.) What is left for the kernel is to say who waits for whom.
 #
 # | Rung | Idea | What we expect |
 # |---|---|---|
@@ -490,7 +502,7 @@ if tensor_cores:
 #
 # ## Hopper：线程束退居幕后
 #
-# Hopper（H100、H200 这一代）把搬运和计算都交给了在后台工作的硬件单元。**TMA**（张量内存加速器）只需一个线程发出请求，就能拷贝整个分块：算地址、做 swizzle、越界补零，全由它包办。**`wgmma`** 由四个线程束组成的 **warpgroup** 发起，直接从共享内存取数相乘，操作数不再经过寄存器。留给 kernel 的事情，就是安排谁等谁。
+# Hopper（H100、H200 这一代）把搬运和计算都交给了在后台工作的硬件单元。**TMA**（张量内存加速器）只需一个线程发出请求，就能拷贝整个分块：算地址、做 swizzle、越界补零，全由它包办。**`wgmma`** 由四个线程束组成的 **warpgroup** 发起，B 直接从共享内存读取，A 可以来自共享内存，也可以来自寄存器；累加器仍在寄存器里。本章把两个操作数都留在共享内存，warp 就不必再去读它们。（[第 9 章](09_attention.md)的 A 是刚算出来的，所以改从寄存器读。）留给 kernel 的事情，就是安排谁等谁。
 #
 # | 级 | 想法 | 预期 |
 # |---|---|---|

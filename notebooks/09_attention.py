@@ -301,7 +301,7 @@ assert attention[1]["ms"] < attention[0]["ms"]
 #
 # ### Past cuDNN, in CUDA
 #
-# Triton chooses who waits for whom. With chapter 8's Hopper parts we can choose it ourselves: one warp fetches, and two warpgroups take 64 queries each. The weights leave the softmax in just the registers from which `wgmma` reads its first operand, so they never touch shared memory. Here is the whole step.
+# Triton chooses who waits for whom. With chapter 8's Hopper parts we can choose it ourselves: one warp fetches, and two warpgroups take 64 queries each. Chapter 8 gave `wgmma` both operands in shared memory, but the first may also come from registers. The weights leave the softmax in registers, laid out just as it wants them, so they never touch shared memory. Here is the whole step.
 
 # %% [markdown] tags=["zh"]
 # 跳过分块带来 {{ (attention[0].ms / attention[1].ms) | f(".1f") }} 倍加速，而数分块得到的预测是 {{ (attention_predicted[0] / attention_predicted[1]) | f(".1f") }} 倍。这一级还顺带省掉了大部分掩码运算，我们的表里没有算它。描述符又带来 {{ (attention[1].ms / attention[2].ms - 1) | f(".0%") }} 的提升。
@@ -314,17 +314,17 @@ assert attention[1]["ms"] < attention[0]["ms"]
 #
 # ### 用 CUDA 超过 cuDNN
 #
-# 在 Triton 里，谁等谁由编译器决定。有了第 8 章的那套 Hopper 零件，我们可以自己安排：一个线程束取数，两个 warpgroup 各管 64 个 query。softmax 算出的权重，在寄存器里的排布恰好就是 `wgmma` 第一个操作数所要求的，所以完全不必经过共享内存。下面就是完整的一步。
+# 在 Triton 里，谁等谁由编译器决定。有了第 8 章的那套 Hopper 零件，我们可以自己安排：一个线程束取数，两个 warpgroup 各管 64 个 query。第 8 章里 `wgmma` 的两个操作数都在共享内存，其实第一个也可以来自寄存器。softmax 算出的权重本来就在寄存器里，排布又恰好符合它的要求，所以完全不必经过共享内存。下面就是完整的一步。
 
 # %%
 IN_CUDA = "flash_attention/cuda_1_hopper.py"
 excerpt(IN_CUDA, "for (int step = 1;", "scale_rows(out")
 
 # %% [markdown] tags=["en"]
-# `start` begins two products: this step's scores, and the *last* step's weights times their values. It waits only for the first, so a softmax always has a product running beside it. The last line skips the shrinking unless some row's peak has moved, and the peak moves only when a score exceeds it by 8 powers of 2. Any number near the maximum keeps the exponentials in range, so this is still exact. And the blocks are persistent: one tile of queries' last product starts together with the next one's first.
+# `start` begins two products: this step's scores, and the *last* step's weights times their values. It waits only for the first, so a softmax always has a product running beside it. The last line skips the shrinking unless some row's peak has moved, and the peak moves only when a score exceeds it by 8 powers of 2. Any number near the maximum keeps the exponentials in range, so this is still exact. We owe this threshold to [FlashAttention-4](https://github.com/Dao-AILab/flash-attention/blob/main/flash_attn/cute/softmax.py), which uses it on Blackwell. Lastly, the blocks are persistent: one tile of queries' last product starts together with the next one's first.
 
 # %% [markdown] tags=["zh"]
-# `start` 一次发起两个矩阵乘法：这一步的分数，以及*上一步*的权重乘 value。它只等前一个算完，所以做 softmax 的时候，旁边总有一个乘法在跑。最后一行的意思是，只要没有哪一行的 `peak` 变过，就跳过缩放；而只有当某个分数比 `peak` 高出 8（以 2 为底）时，`peak` 才会更新。减去的数只要离最大值不远，指数就不会越界，所以结果依然是精确的。此外，线程块是持久化的：一块 query 的最后一次乘法，与下一块的第一次乘法一同发起。
+# `start` 一次发起两个矩阵乘法：这一步的分数，以及*上一步*的权重乘 value。它只等前一个算完，所以做 softmax 的时候，旁边总有一个乘法在跑。最后一行的意思是，只要没有哪一行的 `peak` 变过，就跳过缩放；而只有当某个分数比 `peak` 高出 8（以 2 为底）时，`peak` 才会更新。减去的数只要离最大值不远，指数就不会越界，所以结果依然是精确的。给缩放设阈值的做法来自 [FlashAttention-4](https://github.com/Dao-AILab/flash-attention/blob/main/flash_attn/cute/softmax.py) 的 Blackwell kernel。此外，线程块是持久化的：一块 query 的最后一次乘法，与下一块的第一次乘法一同发起。
 
 # %%
 if chip["hopper"]:
@@ -579,6 +579,8 @@ plt.show()
 # %% [markdown] tags=["en"]
 # We predicted {{ amdahl | f(".2f") }}x for the Triton layer, and measured {{ (layer.reference / layer.candidate) | f(".2f") }}x. The fused one gains {{ (layer.reference / layer.rival) | f(".2f") }}x. And `torch.compile` gains {{ (layer.reference / layer.compiled) | f(".2f") }}x from one line of code: it fuses the same memory-bound operations, and leaves the products to cuBLAS and attention to cuDNN.
 #
+# Before we take the credit, look at where the gain comes from. We wrote the reference too, and its RoPE is slow: it takes {{ profile.rope.share | f(".0%") }} of eager's time. By the same law, replacing RoPE alone would gain {{ (1 / (1 - profile.rope.share + profile.rope.share / profile.rope.speedup)) | f(".2f") }}x, which is nearly all that the Triton layer gained. Against a reference whose RoPE was already as fast as ours, the other five kernels together would gain {{ (amdahl * (1 - profile.rope.share + profile.rope.share / profile.rope.speedup)) | f(".2f") }}x. A speed-up says as much about the baseline as about the kernel.
+#
 # Amdahl's law adds up the GPU's work, and a layer also has the host's. The judge hides a millisecond of Python, and our wrappers, which build descriptors for launch after launch, can take longer than that. Then the GPU waits, and the bar grows with the slowness of the CPU: on the machines that we tried, the fused layer came out anywhere from a little behind `torch.compile` to a little ahead. When a call takes longer than its kernels add up to, `harness-min profile` says so.
 #
 # A graph takes that Python out of the call, at a price. It holds addresses, so ours copies the inputs in and the result out. Here it takes {{ layer.graph | f(".2f") }} ms against the plain version's {{ layer.rival | f(".2f") }}: this host kept up, so there was no wait to remove, and only the price shows. Reach for a graph once you have seen the GPU wait.
@@ -625,6 +627,8 @@ plt.show()
 
 # %% [markdown] tags=["zh"]
 # Triton 版本的预测是 {{ amdahl | f(".2f") }} 倍，实测是 {{ (layer.reference / layer.candidate) | f(".2f") }} 倍；融合版本是 {{ (layer.reference / layer.rival) | f(".2f") }} 倍。而 `torch.compile` 只用一行代码就得到 {{ (layer.reference / layer.compiled) | f(".2f") }} 倍：它融合的是同样那些访存受限的算子，矩阵乘法留给 cuBLAS，注意力留给 cuDNN。
+#
+# 先别急着记功，看看收益从哪里来。参考实现也是我们自己写的，其中的 RoPE 很慢，占了 eager 耗时的 {{ profile.rope.share | f(".0%") }}。同样按 Amdahl 定律，只换掉 RoPE 就有 {{ (1 / (1 - profile.rope.share + profile.rope.share / profile.rope.speedup)) | f(".2f") }} 倍，几乎就是 Triton 版本的全部收益。假如参考实现的 RoPE 本来就和我们的一样快，其余五个 kernel 合起来只有 {{ (amdahl * (1 - profile.rope.share + profile.rope.share / profile.rope.speedup)) | f(".2f") }} 倍。加速比高，可能是 kernel 快，也可能只是基线慢。
 #
 # Amdahl 定律只加总了 GPU 的工作，可一层里还有主机的工作。评测器能掩盖一毫秒的 Python 开销，而我们的封装代码每启动一次都要构造描述符，加起来可能不止这么久。这时 GPU 只好等着，CPU 越慢，横条就越长：在我们试过的几台机器上，融合版本有时略慢于 `torch.compile`，有时略快。如果一次调用比它的各个 kernel 加起来还久，`harness-min profile` 会指出来。
 #

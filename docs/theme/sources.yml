@@ -186,8 +186,8 @@
       also:
         - https://huggingface.co/papers/2407.08608
       checked: 2026-12-25
-      en: The algorithm's own kernels, and the paper on its Hopper version.
-      zh: 这一算法的官方实现，以及 Hopper 版本的论文。
+      en: The algorithm's own kernels, with FlashAttention-4's threshold for rescaling, and the paper on its Hopper version.
+      zh: 这一算法的官方实现（含 FlashAttention-4 的缩放阈值），以及 Hopper 版本的论文。
     - name: Triton
       url: https://github.com/triton-lang/triton
       also:
