@@ -34,19 +34,19 @@ lab
 # [^branches]: If the threads of a warp disagree at an `if`, the warp runs both branches in turn, with the threads that did not choose a branch switched off. This is called divergence. A bounds check such as `if (i < n)` splits at most one warp, so it costs almost nothing.
 
 # %% [markdown] tags=["zh"]
-# ## 线程、线程束、线程块与 SM
+# ## 线程、warp、线程块与 SM
 #
 # 在[第 1 章](01_start.md)里，我们用 `kernel[blocks, threads](...)` 启动 kernel，每个**线程**自己算出该处理哪个元素。线程组成**线程块**（block），一次启动的全部线程块叫作**网格**（grid）。这是程序看到的样子，到了硬件上还要再认识两个词。
 #
 # GPU 由许多相同的小处理器组成，它们叫作**流式多处理器**，简称 **SM**。每个线程块会被分给某一个 SM，一直待到执行结束。一个 SM 能同时容纳好几个线程块，网格里其余的线程块则排队等空位。执行顺序没有任何保证，所以线程块之间不能互相依赖。
 #
-# 进了 SM，线程块又被切成**线程束**（warp），每束是编号连续的 32 个线程。SM 并不逐个执行线程，而是给整个线程束发射一条指令，32 个线程拿着各自的数据一起执行。[^branches]想知道一行 CUDA 代码的开销，就要问它对一个线程束来说开销多大。
+# 进了 SM，线程块又被切成 **warp**（也译作线程束），每个 warp 是编号连续的 32 个线程。SM 并不逐个执行线程，而是给整个 warp 发射一条指令，32 个线程拿着各自的数据一起执行。[^branches]想知道一行 CUDA 代码的开销，就要问它对一个 warp 来说开销多大。
 #
-# {{ figure("gpu_launch", "自上而下看一次启动：SM 一有空位就领走一个线程块；256 个线程的线程块分成 8 个线程束；线程束里的 32 个线程步调一致。") }}
+# {{ figure("gpu_launch", "自上而下看一次启动：SM 一有空位就领走一个线程块；256 个线程的线程块分成 8 个 warp；warp 里的 32 个线程步调一致。") }}
 #
 # 先问问这块 GPU 有多大。从这里开始会反复用到 `lab.measure`：有 GPU 时它运行传入的函数，没有 GPU 时则返回录制本页时得到的结果。
 #
-# [^branches]: 如果同一线程束里的线程在 `if` 处走了不同的分支，线程束会把两个分支先后各执行一遍，每次屏蔽掉不走这条分支的线程，这叫分支发散（divergence）。`if (i < n)` 这样的边界检查最多让一个线程束发散，几乎没有开销。
+# [^branches]: 如果同一 warp 里的线程在 `if` 处走了不同的分支，warp 会把两个分支先后各执行一遍，每次屏蔽掉不走这条分支的线程，这叫分支发散（divergence）。`if (i < n)` 这样的边界检查最多让一个 warp 发散，几乎没有开销。
 
 # %%
 import dataclasses
@@ -99,7 +99,7 @@ chip
 # A kernel has two jobs: to move bytes to and from global memory, and to do floating-point operations, or **FLOPs**. The GPU has a top speed for each. The first is its **bandwidth**, in bytes a second, and the second is its **peak**, in FLOPs a second. Datasheets give figures that no program quite reaches, so we measure our own, with a large copy and a large matrix product.
 
 # %% [markdown] tags=["zh"]
-# 这块 GPU 有 {{ chip.sms }} 个 SM，每个能容纳 {{ chip.warps_per_sm }} 个线程束，也就是同时驻留 {{ (chip.sms * chip.warps_per_sm * 32) | f(",") }} 个线程。为什么要这么多，稍后就会看到。
+# 这块 GPU 有 {{ chip.sms }} 个 SM，每个能容纳 {{ chip.warps_per_sm }} 个 warp，也就是同时驻留 {{ (chip.sms * chip.warps_per_sm * 32) | f(",") }} 个线程。为什么要这么多，稍后就会看到。
 #
 # ## 数据放在哪里
 #
@@ -144,7 +144,7 @@ for precision, tflops in roofs["tflops"].items():
 # %% [markdown] tags=["zh"]
 # 1 TFLOP/s 是每秒 $10^{12}$ FLOP，每种数值格式都有自己的峰值。`fp32` 就是普通的 4 字节 `float`；其余几种有效位更少（`fp16` 和 `bf16` 只占 2 字节，`tf32` 则是舍去末尾若干位的 `float`），跑在 **Tensor Core** 上。这是 SM 里专做小矩阵乘法的单元，峰值高得多，但只有矩阵乘法用得上。
 #
-# 一些线程束等数据的时候，另一些可以计算，两件事是重叠的。因此较慢的那一件决定了耗时的**下限**：
+# 一些 warp 等数据的时候，另一些可以计算，两件事是重叠的。因此较慢的那一件决定了耗时的**下限**：
 #
 # $$t \;\ge\; \max\left(\frac{\text{字节数}}{\text{带宽}},\; \frac{\text{FLOP 数}}{\text{峰值算力}}\right)$$
 #
@@ -326,11 +326,11 @@ plt.show()
 #
 # Roofline 能告诉我们 kernel 离极限有多远，却说不出原因。本章余下的部分就讲两个常见的原因。
 #
-# ## 线程束太少
+# ## warp 太少
 #
-# 带宽是每秒能送到多少字节，**延迟**则是一次读取要等多久才返回，通常是几百个时钟周期。CPU 靠大缓存和提前猜测来对付延迟；GPU 的办法很干脆：让这个线程束等着，转头给另一个线程束发射指令。每个驻留的线程束都有自己的寄存器，所以切换没有开销。
+# 带宽是每秒能送到多少字节，**延迟**则是一次读取要等多久才返回，通常是几百个时钟周期。CPU 靠大缓存和提前猜测来对付延迟；GPU 的办法很干脆：让这个 warp 等着，转头给另一个 warp 发射指令。每个驻留的 warp 都有自己的寄存器，所以切换没有开销。
 #
-# 前提是真有“另一个线程束”。下面这个加法 kernel 里，每个线程用循环处理分到的所有元素，因此派多少个线程束上场都可以。`gridDim.x` 是这次启动的线程块个数。
+# 前提是真有“另一个 warp”。下面这个加法 kernel 里，每个线程用循环处理分到的所有元素，因此派多少个 warp 上场都可以。`gridDim.x` 是这次启动的线程块个数。
 
 # %%
 lib = cuda.compile("""
@@ -372,17 +372,17 @@ assert crowds[-1]["gbs"] > 50 * crowds[0]["gbs"]
 # The next kernel does just that. It treats `x` as a matrix with `stride` columns and copies it out one column after another. At any stride it reads each element once and writes each once, so the floor never changes. First we count its sectors, in the harness's CPU runner, which executes the kernel and notes every address. These counts are modelled, not measured, and they need no GPU.
 
 # %% [markdown] tags=["zh"]
-# 单个线程束每循环一圈搬运 32 × 12 = 384 字节，速度是 {{ crowds[0].gbs | f(".1f") }} GB/s，可见一圈大约要 {{ (384 / crowds[0].gbs) | round(-1) | f(".0f") }} ns，几乎全在等待。照这个速度，要跑满带宽得有约 {{ (roofs.bandwidth_gbs / crowds[0].gbs) | round(-2) | f(",.0f") }} 个线程束；实际上还不止，因为显存越忙，等得越久。GPU 之所以留出 {{ (chip.sms * chip.warps_per_sm) | f(",") }} 个线程束的位置，原因就在这里。
+# 单个 warp 每循环一圈搬运 32 × 12 = 384 字节，速度是 {{ crowds[0].gbs | f(".1f") }} GB/s，可见一圈大约要 {{ (384 / crowds[0].gbs) | round(-1) | f(".0f") }} ns，几乎全在等待。照这个速度，要跑满带宽得有约 {{ (roofs.bandwidth_gbs / crowds[0].gbs) | round(-2) | f(",.0f") }} 个 warp；实际上还不止，因为显存越忙，等得越久。GPU 之所以留出 {{ (chip.sms * chip.warps_per_sm) | f(",") }} 个 warp 槽位，原因就在这里。
 #
-# SM 上的线程束位置被用掉的比例叫作**占用率**（occupancy）。网格太小，或者每个线程块用的寄存器、共享内存太多，以致一个 SM 放不下几个，占用率都会下降。不过，显存真正需要的是足够多的*在途字节*：一个线程束如果一次多要一些数据，就能顶好几个用。前面 `float4` 版能贴到下限而单 float 版不能，差别就在这里。
+# SM 上的 warp 槽位被用掉的比例叫作**占用率**（occupancy）。网格太小，或者每个线程块用的寄存器、共享内存太多，以致一个 SM 放不下几个，占用率都会下降。不过，显存真正需要的是足够多的*在途字节*：一个 warp 如果一次多要一些数据，就能顶好几个用。前面 `float4` 版能贴到下限而单 float 版不能，差别就在这里。
 #
 # ## 合并访存
 #
-# 第二个原因，是搬了许多没算进去的字节。全局内存不按字节零售，而是以对齐的 32 字节为单位整块供应，这个单位叫**扇区**（sector）。线程束读数据时，32 个地址合成一次**请求**；只要有一个地址落在某个扇区里，整个扇区就得取回来。
+# 第二个原因，是搬了许多没算进去的字节。全局内存不按字节零售，而是以对齐的 32 字节为单位整块供应，这个单位叫**扇区**（sector）。warp 读数据时，32 个地址合成一次**请求**；只要有一个地址落在某个扇区里，整个扇区就得取回来。
 #
-# {{ figure("sectors", "线程束的前 8 个线程各读一个 float。地址紧挨着时，它们共用一个扇区；隔得越远，为这 8 个 float 取回的扇区就越多，直到每个线程独占一个。") }}
+# {{ figure("sectors", "warp 的前 8 个线程各读一个 float。地址紧挨着时，它们共用一个扇区；隔得越远，为这 8 个 float 取回的扇区就越多，直到每个线程独占一个。") }}
 #
-# 相邻的线程读相邻的 float，一个线程束只要 4 个扇区，一点不浪费，这就是**合并访存**（coalescing）。如果地址之间的**步长**是 8 个 float，就需要 32 个扇区。矩阵按行存储、线程却沿着列排开时，就会出现这种情况。
+# 相邻的线程读相邻的 float，一个 warp 只要 4 个扇区，一点不浪费，这就是**合并访存**（coalescing）。如果地址之间的**步长**是 8 个 float，就需要 32 个扇区。矩阵按行存储、线程却沿着列排开时，就会出现这种情况。
 #
 # 下面的 kernel 正是这么做的：它把 `x` 看成有 `stride` 列的矩阵，一列一列地拷贝出去。不论步长多大，每个元素都只读一次、写一次，所以下限始终不变。我们先用 harness 的 CPU 运行器数扇区，它会实际执行 kernel 并记下每一个地址。这些计数出自模型而非实测，不需要 GPU。
 
@@ -416,7 +416,7 @@ assert sectors == [8, 12, 20, 36, 36, 36]
 # At stride 1, a warp's 32 elements cost 4 + 4 sectors. At stride 8 they cost 32 + 4. The neighbours that come along unasked will be wanted for later columns, but this matrix is far larger than L2, so by then they are gone. So we predict 36 / 8 = 4.5 times the floor, which is {{ (36 * 2**26 / roofs.bandwidth_gbs / 1e6) | f(".2f") }} ms, and no worse at any larger stride.
 
 # %% [markdown] tags=["zh"]
-# 步长为 1 时，一个线程束的 32 个元素要花 4 + 4 个扇区；步长为 8 时要花 32 + 4 个。顺带取回的相邻元素，处理后面几列时倒是用得上，可这个矩阵比 L2 大得多，到那时它们早被挤出去了。所以我们预测：耗时是下限的 36 / 8 = 4.5 倍，即 {{ (36 * 2**26 / roofs.bandwidth_gbs / 1e6) | f(".2f") }} ms，而且步长再大也不会更慢。
+# 步长为 1 时，一个 warp 的 32 个元素要花 4 + 4 个扇区；步长为 8 时要花 32 + 4 个。顺带取回的相邻元素，处理后面几列时倒是用得上，可这个矩阵比 L2 大得多，到那时它们早被挤出去了。所以我们预测：耗时是下限的 36 / 8 = 4.5 倍，即 {{ (36 * 2**26 / roofs.bandwidth_gbs / 1e6) | f(".2f") }} ms，而且步长再大也不会更慢。
 
 # %%
 predicted = [floor_ms(0, N / 32 * count * 32) for count in sectors]  # warps x sectors x bytes
@@ -476,7 +476,7 @@ plt.show()
 # 先做预测的好处，恰恰体现在预测落空的时候。没有预测，这根柱子只是一个数字；有了预测，我们就知道硬件里还有模型没考虑到的事情。也许 L2 从全局内存取扇区时，是成对取的？秒表回答不了这个问题，但 GPU 能统计自己的访存量，[下一章](04_measuring.md)我们就去问它。
 #
 # !!! tip "要养成的习惯"
-#     给 kernel 计时之前，或者让智能体动手之前，先数出字节数和 FLOP 数，算出下限。已经接近下限，就收手，或者靠融合、换更小的数据类型来改变题目本身。远高于下限，就去查有没有白搬的字节、线程束够不够、启动次数是不是太多。明显低于下限，就该怀疑测量了。
+#     给 kernel 计时之前，或者让智能体动手之前，先数出字节数和 FLOP 数，算出下限。已经接近下限，就收手，或者靠融合、换更小的数据类型来改变题目本身。远高于下限，就去查有没有白搬的字节、warp 够不够、启动次数是不是太多。明显低于下限，就该怀疑测量了。
 #
 # ## 练习
 #
@@ -487,8 +487,8 @@ plt.show()
 # - **漏算输出。** 写和读走的是同一条通道，拷贝 1 GB 数据要搬运 2 GB。
 # - **用错峰值。** 规格书上最醒目的那个数字是 Tensor Core 在低精度下的算力，逐元素 kernel 根本用不上。
 # - **在访存受限的 kernel 里省运算。** 运算本来就藏在访存的等待里，换一个更快的 `exp` 不会有任何收益。
-# - **给每个线程分一段连续的内存。** 在 CPU 上这样做是对的；在 GPU 上，要看的是一个线程束的 32 个线程*在同一时刻*读哪里。
-# - **一味追求占用率。** 占用率只是掩盖延迟的手段。kernel 已经顶到屋顶，线程束再多也没用。
+# - **给每个线程分一段连续的内存。** 在 CPU 上这样做是对的；在 GPU 上，要看的是一个 warp 的 32 个线程*在同一时刻*读哪里。
+# - **一味追求占用率。** 占用率只是掩盖延迟的手段。kernel 已经顶到屋顶，warp 再多也没用。
 #
 # ## 自测
 #
@@ -502,7 +502,7 @@ plt.show()
 #     只有方阵乘法，它是唯一落在平顶上的点。斜坡没有动，拐点却右移了一倍，所以访存受限的 kernel 反而比以前更多了。
 #
 # ??? question "对 1,000 × 100,000 的矩阵按行求和，每个线程负责一行。这里有哪两个问题？"
-#     一千个线程只有 32 个线程束，而 GPU 需要好几千个。另外，每一步里同一线程束的线程所读的地址彼此隔着一整行，访存没有合并。改成每个线程块负责一行、块内线程并排着读，两个问题就都解决了。
+#     一千个线程只有 32 个 warp，而 GPU 需要好几千个。另外，每一步里同一 warp 的线程所读的地址彼此隔着一整行，访存没有合并。改成每个线程块负责一行、块内线程并排着读，两个问题就都解决了。
 #
 # ## 延伸阅读
 #

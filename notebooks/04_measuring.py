@@ -350,7 +350,7 @@ twins
 #
 # 医生是从病因已知的病例学起的，我们也照此办理。下面六个 kernel 都把一个向量乘以 2，下限完全相同。其中一个是健康的，其余五个各有一种毛病。有两种毛病我们还没见过：
 #
-# - **bank 冲突。** 共享内存由 32 个 **bank** 组成，连续的 float 依次轮流存放在各个 bank 里，每个 bank 一次只能响应一个地址。同一线程束的几个线程如果要访问同一个 bank 里的不同地址，就只能排队。
+# - **bank 冲突。** 共享内存由 32 个 **bank** 组成，连续的 float 依次轮流存放在各个 bank 里，每个 bank 一次只能响应一个地址。同一 warp 的几个线程如果要访问同一个 bank 里的不同地址，就只能排队。
 # - **寄存器溢出**（spill）。线程同时要用的值多到寄存器放不下时，编译器会把一部分挪到**局部内存**（local memory）。别被名字骗了，它其实是全局内存里划给线程私用的一角。
 #
 # 浏览一下代码，猜猜它们的快慢顺序。
@@ -492,7 +492,7 @@ report
 #
 # **这些活是非干不可的吗？** 部件跑满了，干的也可能全是无用功。把计数器彼此相除，或者除以你自己数出来的量，就能看出来。下面是平均到每个元素的显存读写量，本来读 4 字节、写 4 字节就够了。[^written]
 #
-# [^names]: 有两个名字不太直观。`waves` 表示整个网格能把 GPU 填满几遍。`shared_wavefronts` 是访问共享内存的趟数，即使 kernel 没有声明共享内存，它也不完全是零。
+# [^names]: 有两个名字不太直观。`waves` 表示整个网格能把 GPU 填满几遍。`shared_wavefronts` 是访问共享内存所花的拍数（各个 bank 同时响应一次算一拍），即使 kernel 没有声明共享内存，它也不完全是零。
 #
 # [^written]: 略小于 4 并没有算错：kernel 结束时，最后写的那部分数据还留在 L2 里。
 
@@ -570,9 +570,9 @@ for name, own in counters.items():
 # | `healthy` | 显存，{{ counters.healthy.dram_pct | f(".0f") }}% | `load_efficiency_pct` 为 {{ counters.healthy.load_efficiency_pct | f(".0f") }}，取回的字节全都用上了 | 不用治，已经顶到屋顶 |
 # | `strided` | 显存，{{ counters.strided.dram_pct | f(".0f") }}% | `load_efficiency_pct` 为 {{ counters.strided.load_efficiency_pct | f(".1f") }}，每个扇区只用了 4 字节 | 合并访存 |
 # | `spilling` | 显存，{{ counters.spilling.dram_pct | f(".0f") }}% | `local_store_sectors` 本该是零，却有 {{ (counters.spilling.local_store_sectors / 1e4) | f(".0f") }} 万 | 减少同时存活的值 |
-# | `conflicted` | L1，{{ counters.conflicted.l1_pct | f(".0f") }}% | 访问共享内存的总趟数（`shared_wavefronts`）中，{{ (counters.conflicted.bank_conflicts / counters.conflicted.shared_wavefronts) | f(".0%") }} 是 `bank_conflicts` | 把线程错开到不同的 bank |
+# | `conflicted` | L1，{{ counters.conflicted.l1_pct | f(".0f") }}% | 访问共享内存的总拍数（`shared_wavefronts`）中，{{ (counters.conflicted.bank_conflicts / counters.conflicted.shared_wavefronts) | f(".0%") }} 是 `bank_conflicts` | 把线程错开到不同的 bank |
 # | `busy` | SM，{{ counters.busy.sm_pct | f(".0f") }}% | 显存的繁忙程度只有 {{ counters.busy.dram_pct | f(".0f") }}% | 减少运算 |
-# | `lonely` | 都没跑满 | `blocks` 只有 {{ counters.lonely.blocks | f(".0f") }}，分到线程块的少数 SM 上 `occupancy_pct` 也只有 {{ counters.lonely.occupancy_pct | f(".0f") }} | 多启动一些线程束 |
+# | `lonely` | 都没跑满 | `blocks` 只有 {{ counters.lonely.blocks | f(".0f") }}，分到线程块的少数 SM 上 `occupancy_pct` 也只有 {{ counters.lonely.occupancy_pct | f(".0f") }} | 多启动一些 warp |
 #
 # 把前两行放在一起看。如果只问第二个问题，`strided` 可谓十分健康：它让显存忙碌的程度和 `healthy` 不相上下。可它的耗时是 `healthy` 的 {{ (took.strided / took.healthy) | f(".0f") }} 倍。**部件跑满，只说明瓶颈在哪里，不说明 kernel 写得好。** 好不好，只有和下限比了才知道。
 #

@@ -22,7 +22,7 @@ lab
 # We shall climb three **ladders** from the harness's library: series of model-written kernels in which each rung adds one idea. They add two vectors, transpose a 16,384 × 8,192 matrix, and sum $2^{28}$ numbers, all in fp32. As in [chapter 3](03_gpu.md), we begin with the floor: the bytes that must move, at the speed of a copy. It tells us when to stop.
 
 # %% [markdown] tags=["zh"]
-# 我们要爬 harness 自带的三架**阶梯**。所谓阶梯，是一组由模型编写的 kernel，每一级只比上一级多一个想法。三道题目分别是向量相加、转置一个 16,384 × 8,192 的矩阵、对 $2^{28}$ 个数求和，都是 fp32。和[第 3 章](03_gpu.md)一样，先算耗时下限：必须搬运的字节数除以拷贝带宽。有了它，才知道该在哪里停手。
+# 我们来看 harness 为三道题目准备的**阶梯**。所谓阶梯，是一组由模型编写的 kernel，每一级只比上一级多一个想法。三道题目分别是向量相加、转置一个 16,384 × 8,192 的矩阵、对 $2^{28}$ 个数求和，都是 fp32。和[第 3 章](03_gpu.md)一样，先算耗时下限：必须搬运的字节数除以拷贝带宽。有了它，才知道该在哪里停手。
 
 # %%
 import runpy
@@ -63,7 +63,7 @@ floor = lab.note("floor", floor)
 # [^cpp]: Some C++ that is new here. `long long` and `size_t` are 64-bit integers, and `(size_t)x` is the address `x` as a number. `*reinterpret_cast<const float4*>(x + i)` reads the 16 bytes from `x[i]` onwards as one `float4`. Later, `c ? a : b` is Python's `a if c else b`, and `__device__` marks a helper function that a kernel may call.
 
 # %% [markdown] tags=["zh"]
-# ## 逐元素运算：一次多要一些
+# ## 逐元素运算：一次多读一些
 #
 # `x + y` 的第一级让每个线程处理一个 float。第二级让它处理四个，打包成一个 `float4`，用一次 16 字节的访存完成。本章展示的源码都直接取自随后运行的那个文件。[^cpp]
 #
@@ -80,7 +80,7 @@ listing.source("add/cuda_2_float4.py")
 # %% [markdown] tags=["zh"]
 # 这个 kernel 有一半篇幅在处理“什么时候*不能*用 `float4`”。长度可能不是 4 的倍数，会剩下一段**尾部**；地址必须是 16 字节的倍数，新分配的张量满足这一点，`x[1:]` 就不满足。基准测试用的往往是新分配的、长度为 2 的幂的张量，两种情况都碰不到。所以只要看到向量化的 kernel，就要检查这两处。
 #
-# 它能快多少？我们问问 CPU 运行器的访存模型，它会跟踪每个线程束访问的每一个地址。
+# 它能快多少？我们问问 CPU 运行器的访存模型，它会跟踪每个 warp 访问的每一个地址。
 
 
 # %%
@@ -161,7 +161,7 @@ assert add[0]["ms"] < 2 * add[1]["ms"]
 #
 # 在 PyTorch 里，`x.T` 不搬动任何数据。它是一个**视图**（view）：还是那段内存，只是换了读的顺序。张量的每一维都有一个步长，元素 `[i, j]` 与起点相距 `i * x.stride(0) + j * x.stride(1)` 个元素。`x.T` 只是把两个步长对调，沿着列读的代价留给了下一个 kernel。我们要的是像 `x.T.contiguous()` 那样真正搬动数据。
 #
-# 下面是最直接的转置。矩阵被切成 32 × 32 的**分块**（tile），每个线程块负责一个。线程块是二维的，以 `(32, 8)` 启动，所以线程既有 `threadIdx.x` 也有 `threadIdx.y`。线程束沿 x 方向划分：y 的 8 个取值各对应一个线程束，x 则是线程在线程束里的位置，称为 **lane**。[^restrict]
+# 下面是最直接的转置。矩阵被切成 32 × 32 的**分块**（tile），每个线程块负责一个。线程块是二维的，以 `(32, 8)` 启动，所以线程既有 `threadIdx.x` 也有 `threadIdx.y`。warp 沿 x 方向划分：y 的 8 个取值各对应一个 warp，x 则是线程在 warp 里的位置，称为 **lane**。[^restrict]
 #
 # [^restrict]: 这里有两处给编译器的提示。`__restrict__` 承诺 `x` 和 `out` 不重叠，读操作因此不必等待前面的写操作；`#pragma unroll` 把四轮循环展开。两者合起来，一个线程就可以同时发出多个读请求。
 
@@ -190,13 +190,13 @@ naive
 # {{ figure("transpose_tile", "A 4 × 4 tile, with warps of four threads. Above, one of the two trips to global memory must follow a column. Below, both follow rows, and the turn happens in shared memory.") }}
 
 # %% [markdown] tags=["zh"]
-# 拷贝只要 4 + 4 个扇区，这里要 4 + 32 个，所以我们预测耗时是下限的 4.5 倍。把行列的分工对调也没用，那只是把分散的写换成分散的读。只要每个线程写的还是自己读到的元素，线程束就总有一头要沿着列走。
+# 拷贝只要 4 + 4 个扇区，这里要 4 + 32 个，所以我们预测耗时是下限的 4.5 倍。把行列的分工对调也没用，那只是把分散的写换成分散的读。只要每个线程写的还是自己读到的元素，warp 就总有一头要沿着列走。
 #
 # ### 共享内存
 #
 # 那就让一个线程去写*别的线程*读到的元素。用 `__shared__` 声明的数组位于 SM 内部的**共享内存**中，每个线程块各有一份，块内所有线程都能读写。它的初始内容不确定，线程块结束时随之消失。共享内存没有扇区的概念，沿列访问正适合放在这里做。
 #
-# {{ figure("transpose_tile", "以 4 × 4 的分块、4 个线程的线程束为例。上：两次全局内存访问中总有一次要沿着列。下：两次都沿着行，方向在共享内存里掉转。") }}
+# {{ figure("transpose_tile", "以 4 × 4 的分块、4 个线程的 warp 为例。上：两次全局内存访问中总有一次要沿着列。下：两次都沿着行，方向在共享内存里掉转。") }}
 
 # %%
 listing.source("transpose/cuda_2_shared.py")
@@ -213,9 +213,9 @@ listing.source("transpose/cuda_2_shared.py")
 # %% [markdown] tags=["zh"]
 # ### 屏障
 #
-# 两个循环中间的那一行也是新东西。各个线程束等的是各自的数据，进度有快有慢。分块的一列里有全部八个线程束写入的元素，快的线程束很可能在慢的写完之前就去读了。`__syncthreads()` 是一道**屏障**：块内线程没有到齐，谁也不能往下走；屏障之前写入的内容，屏障之后大家都看得到。
+# 两个循环中间的那一行也是新东西。各个 warp 等的是各自的数据，进度有快有慢。分块的一列里有全部八个 warp 写入的元素，快的 warp 很可能在慢的写完之前就去读了。`__syncthreads()` 是一道**屏障**：块内线程没有到齐，谁也不能往下走；屏障之前写入的内容，屏障之后大家都看得到。
 #
-# {{ figure("barrier_timeline", "没有屏障时，线程束 0 会去读线程束 7 还没写入的位置，读到的是那里残留的任意值。") }}
+# {{ figure("barrier_timeline", "没有屏障时，warp 0 会去读 warp 7 还没写入的位置，读到的是那里残留的任意值。") }}
 #
 # 两个线程访问同一个位置，其中至少一个是写，又没有任何机制规定先后，这就是**竞态**。结果取决于时序，可能次次都错，也可能一周才错一次。CPU 运行器不靠碰运气：它记录两道屏障之间每个位置被谁访问过，因此能直接报告竞态本身。我们删掉屏障，交给评测器看看。即使你有 GPU，这一步也在 CPU 上运行。
 
@@ -230,7 +230,7 @@ verdict
 # It names both lines and both threads. These two happen to share a warp, which is no protection, as the reduction will show. With the barrier back in place, here is what the model makes of the tiled kernel.
 
 # %% [markdown] tags=["zh"]
-# 两行代码、两个线程都被点了名。这两个线程恰好同属一个线程束，但这并不保险，讲归约时就会看到。把屏障放回去，再看访存模型对分块版本的统计。
+# 两行代码、两个线程都被点了名。这两个线程恰好同属一个 warp，但这并不保险，讲归约时就会看到。把屏障放回去，再看访存模型对分块版本的统计。
 
 # %%
 shared = modelled("transpose/cuda_2_shared.py", x)
@@ -251,13 +251,13 @@ shared
 # %% [markdown] tags=["zh"]
 # ### Bank
 #
-# 两次全局内存访问都已经是理想值，但冒出了一项新的开销。共享内存由 32 个 **bank** 组成，4 字节的字像发牌一样轮流分给它们：第 $w$ 个字位于第 $w \bmod 32$ 个 bank。每个 bank 每个时钟周期只能提供一个字。如果线程束的 32 个 lane 访问的 bank 各不相同，**一趟**就能全部完成；如果几个 lane 要的是同一个 bank 里不同的字，就只能排队，每多出一趟记为一次 **bank 冲突**。[^broadcast]
+# 两次全局内存访问都已经是理想值，但冒出了一项新的开销。共享内存由 32 个 **bank** 组成，4 字节的字像发牌一样轮流分给它们：第 $w$ 个字位于第 $w \bmod 32$ 个 bank。每个 bank 每个时钟周期只能提供一个字。如果 warp 的 32 个 lane 访问的 bank 各不相同，**一拍**就能全部完成；如果几个 lane 要的是同一个 bank 里不同的字，就只能排队，每多出一拍记为一次 **bank 冲突**。[^broadcast]
 #
-# `tile[lane][c]` 是第 $32 \times \text{lane} + c$ 个字，不管 lane 是多少，都落在第 $c$ 个 bank。我们恰好写出了最坏的情况：32 趟。现在给每行多加一个永远不用的字，同一个元素就变成第 $33 \times \text{lane} + c$ 个字，落在第 $(\text{lane} + c) \bmod 32$ 个 bank，每个 lane 各不相同。这叫**填充**（padding）。试试别的行长：为什么 34 不如 33，48 还要更差？
+# `tile[lane][c]` 是第 $32 \times \text{lane} + c$ 个字，不管 lane 是多少，都落在第 $c$ 个 bank。我们恰好写出了最坏的情况：32 拍。现在给每行多加一个永远不用的字，同一个元素就变成第 $33 \times \text{lane} + c$ 个字，落在第 $(\text{lane} + c) \bmod 32$ 个 bank，每个 lane 各不相同。这叫**填充**（padding）。试试别的行长：为什么 34 不如 33，48 还要更差？
 #
 # {{ widget("banks", length=32) }}
 #
-# [^broadcast]: 多个 lane 读*同一个*字不算冲突，这个字会在一趟之内广播给它们。
+# [^broadcast]: 多个 lane 读*同一个*字不算冲突，这个字会在一拍之内广播给它们。
 
 # %%
 listing.changes("transpose/cuda_2_shared.py", "transpose/cuda_3_padded.py")
@@ -292,7 +292,7 @@ listing.changes("transpose/cuda_4_large_tile.py", "transpose/cuda_5_tile_order.p
 # %% [markdown] tags=["zh"]
 # ### 先预测，再测量
 #
-# 现在有两项开销要折算成时间。扇区按拷贝带宽算；共享内存按每个 SM 每周期一趟算，共 {{ chip.sms }} 个 SM，频率 {{ chip.ghz | f(".2f") }} GHz。两者可以重叠，所以和 Roofline 模型一样，取较大的一项作为预测值。
+# 现在有两项开销要折算成时间。扇区按拷贝带宽算；共享内存按每个 SM 每周期一拍算，共 {{ chip.sms }} 个 SM，频率 {{ chip.ghz | f(".2f") }} GHz。两者可以重叠，所以和 Roofline 模型一样，取较大的一项作为预测值。
 
 # %%
 scale = harness_min.Problem("transpose").bytes_moved / (2 * x.nbytes)  # from x to the full size
@@ -311,7 +311,7 @@ predicted = [max(guess.values()) for guess in lab.note("guesses", guesses)]
 # Notice that padding cuts the passes for a store and a load from 1 + 32 to 1 + 1, yet should gain only {{ ([guesses[1].shared_ms / guesses[2].global_ms, 1] | max) | f(".1f") }}x. Once a cost is hidden behind a larger one, shrinking it further buys nothing.
 
 # %% [markdown] tags=["zh"]
-# 注意，填充把一写一读的趟数从 1 + 32 降到 1 + 1，预计却只能带来 {{ ([guesses[1].shared_ms / guesses[2].global_ms, 1] | max) | f(".1f") }} 倍的加速。一项开销一旦被更大的开销盖住，再怎么压缩也没有收益。
+# 注意，填充把一写一读的拍数从 1 + 32 降到 1 + 1，预计却只能带来 {{ ([guesses[1].shared_ms / guesses[2].global_ms, 1] | max) | f(".1f") }} 倍的加速。一项开销一旦被更大的开销盖住，再怎么压缩也没有收益。
 
 # %%
 transpose = climb("transpose", kernels.ladder("transpose"), predicted)
@@ -335,7 +335,7 @@ assert transpose[4]["ms"] < transpose[0]["ms"]
 # %% [markdown] tags=["zh"]
 # 共享内存分块带来 {{ (transpose[0].ms / transpose[1].ms) | f(".1f") }} 倍加速，把 32 改成 33 又带来 {{ (transpose[1].ms / transpose[2].ms) | f(".1f") }} 倍。最后两级从拷贝带宽的 {{ transpose[2].share | f(".0%") }} 提高到 {{ transpose[4].share | f(".0%") }}，速度是 PyTorch 通用跨步拷贝的 {{ (transpose[5].ms / transpose[4].ms) | f(".1f") }} 倍。丢掉的时间拿回来了。
 #
-# 两次大的跃升都在计数的预料之中。偏差最大的是朴素版本：我们预测是下限的 4.5 倍，实测是 {{ (1 / transpose[0].share) | f(".1f") }} 倍。我们把一次孤立的 4 字节写入，按连续数据流里的一个完整扇区来计价；至于 L2 把这些零碎的写入拼起来究竟要花多少时间，这只能算粗略的估计。
+# 两次大的提升，事先都数出来了。偏差最大的是朴素版本：我们预测是下限的 4.5 倍，实测是 {{ (1 / transpose[0].share) | f(".1f") }} 倍。我们把一次孤立的 4 字节写入，按连续数据流里的一个完整扇区来计价；至于 L2 把这些零碎的写入拼起来究竟要花多少时间，这只能算粗略的估计。
 #
 # ## 归约：把许多数合成一个
 #
@@ -379,7 +379,7 @@ assert drift > 1e-3
 #
 # ### 被 GPU 掩盖的竞态
 #
-# 十道屏障不算少，有一种省法很诱人：最后五步只涉及线程 0 到 31，它们同属一个线程束，而线程束是齐步走的，何必让它等自己？我们去掉这五道屏障，然后编译两个版本：一个保留循环，一个把循环展开。按理说，循环展开绝不应该改变结果。
+# 十道屏障不算少，有一种省法很诱人：最后五步只涉及线程 0 到 31，它们同属一个 warp，而 warp 是齐步走的，何必让它等自己？我们去掉这五道屏障，然后编译两个版本：一个保留循环，一个把循环展开。按理说，循环展开绝不应该改变结果。
 
 # %%
 text = (kernels.ROOT / "reduce/cuda_1_tree.py").read_text()
@@ -417,15 +417,15 @@ verdict
 # %% [markdown] tags=["zh"]
 # 在 {{ gpu }} 上，如果只看运行结果，保留循环的版本判定为 **{{ on_gpu["lockstep.py"] }}**，展开的版本判定为 **{{ on_gpu["lockstep_unrolled.py"] }}**。其实两者都带着 CPU 运行器指出的那个竞态。各个 lane 通常确实齐步走，但 CUDA 并不保证这一点，而且编译器只从单个线程的角度推理：在它看来，`partial[t + 8]` 和 `partial[t]` 毫不相干，循环一展开，它就可以先读前者、再写后者。只有屏障能告诉它，还有别的线程在看着这些数据。[^syncwarp]
 #
-# 有智能体参与时，这件事加倍重要。凡是能通过评测、又更快的改动，它都会保留，而删掉一道屏障可能恰好两样都占。做再多次试验也可能发现不了，直到某次编译器升级或一处无关的修改改变了指令顺序。所以评测器在 GPU 上检查一个文件时，还会把它放到 CPU 运行器上再跑一遍。CPU 运行器跑不了的 kernel，请用 NVIDIA 的 `compute-sanitizer` 检查。除了竞态，CPU 运行器还能指出越界访问、未对齐的向量访存、读取从未写过的共享内存，以及只有部分线程到达的屏障。
+# 让智能体来写 kernel 时，更要当心这一点。凡是能通过评测、又更快的改动，它都会保留，而删掉一道屏障可能恰好两样都占。做再多次试验也可能发现不了，直到某次编译器升级或一处无关的修改改变了指令顺序。所以评测器在 GPU 上检查一个文件时，还会把它放到 CPU 运行器上再跑一遍。CPU 运行器跑不了的 kernel，请用 NVIDIA 的 `compute-sanitizer` 检查。除了竞态，CPU 运行器还能指出越界访问、未对齐的向量访存、读取从未写过的共享内存，以及只有部分线程到达的屏障。
 #
-# [^syncwarp]: `__syncwarp()` 是只作用于一个线程束的屏障，开销很小。用上它，最后五步就是正确的。
+# [^syncwarp]: `__syncwarp()` 是只作用于一个 warp 的屏障，开销很小。用上它，最后五步就是正确的。
 #
 # ### Shuffle
 #
-# 想利用线程束，有正规的办法。**Shuffle** 指令让同一线程束的 lane 直接读取彼此的寄存器，不经过共享内存，而且自带同步。`__shfl_down_sync(mask, value, 16)` 让每个 lane 得到编号比它大 16 的那个 lane 的 `value`。掩码 `mask` 指明哪些 lane 参加，这里是全部 32 个，它们每一个都必须执行这次调用。
+# 想利用 warp，有正规的办法。**Shuffle** 指令让同一 warp 的 lane 直接读取彼此的寄存器，不经过共享内存，而且自带同步。`__shfl_down_sync(mask, value, 16)` 让每个 lane 得到编号比它大 16 的那个 lane 的 `value`。掩码 `mask` 指明哪些 lane 参加，这里是全部 32 个，它们每一个都必须执行这次调用。
 #
-# 五次 shuffle 就是上图那棵树的 32 元素版本。每个线程束先各自求和，32 个结果在共享内存里会合，再由第一个线程束加起来。屏障从十道减到一道。
+# 五次 shuffle 就是上图那棵树的 32 元素版本。每个 warp 先各自求和，32 个结果在共享内存里会合，再由第一个 warp 加起来。屏障从十道减到一道。
 
 # %%
 listing.source("reduce/cuda_2_shuffle.py")
@@ -442,7 +442,7 @@ listing.source("reduce/cuda_2_shuffle.py")
 #
 # Shuffle 让协作变便宜了，但更好的办法是少协作。眼下每个线程只读一个 float，就要把整套流程走一遍；其实它完全可以先在自己的寄存器里累加许多个。
 #
-# 在**网格跨步循环**（grid-stride loop）里，线程从自己的编号出发，每次前进整个网格的线程数。每一步线程束读的都是相邻元素，访存依然是合并的，而且网格取多大，结果都正确。我们把线程块的数量减到原来的 1/64。
+# 在**网格跨步循环**（grid-stride loop）里，线程从自己的编号出发，每次前进整个网格的线程数。每一步 warp 读的都是相邻元素，访存依然是合并的，而且网格取多大，结果都正确。我们把线程块的数量减到原来的 1/64。
 
 # %%
 listing.changes("reduce/cuda_2_shuffle.py", "reduce/cuda_3_grid_stride.py")
@@ -451,7 +451,7 @@ listing.changes("reduce/cuda_2_shuffle.py", "reduce/cuda_3_grid_stride.py")
 # The top rung brings back `float4`, with its tail and its alignment. Expect little: the compiler unrolls the scalar loop, which already puts several loads in flight. We unroll the new loop too. `__launch_bounds__(1024, 2)` makes the compiler leave enough registers for two blocks of 1,024 threads on an SM.
 
 # %% [markdown] tags=["zh"]
-# 最高一级请回 `float4`，连同尾部和对齐的处理。不要期望太高：编译器会展开上面的标量循环，在途的读请求本来就不止一个。新的循环我们同样展开，并用 `__launch_bounds__(1024, 2)` 限制编译器的寄存器用量，保证一个 SM 放得下两个 1,024 线程的线程块。
+# 最高一级重新用上 `float4`，尾部和对齐也要照样处理。不要期望太高：编译器会展开上面的标量循环，在途的读请求本来就不止一个。新的循环我们同样展开，并用 `__launch_bounds__(1024, 2)` 限制编译器的寄存器用量，保证一个 SM 放得下两个 1,024 线程的线程块。
 
 # %%
 listing.changes("reduce/cuda_3_grid_stride.py", "reduce/cuda_4_float4.py")
@@ -535,7 +535,7 @@ assert reduce[3]["ms"] < 1.1 * reduce[0]["ms"] and reduce[3]["share"] > 0.75
 # Shuffle 带来 {{ (reduce[0].ms / reduce[1].ms) | f(".1f") }} 倍加速，一个普普通通的循环又带来 {{ (reduce[1].ms / reduce[2].ms) | f(".1f") }} 倍。把两段时间相加，估得还算准。转置时取较大者，这里却要相加，是因为一个 SM 最多只容纳两个这样的线程块，而正在协作的线程块没有任何在途的读请求。最高一级达到拷贝带宽的 {{ reduce[3].share | f(".0%") }}，PyTorch 是 {{ reduce[4].share | f(".0%") }}，已经没有余地可挖了。
 #
 # !!! tip "值得养成的习惯"
-#     访存受限的 kernel 离下限很远时，按顺序问四个问题：触及的扇区是不是比数据本身占的多？共享内存的趟数是不是比请求数多？线程花在协作上的时间是不是比读数据还多？在途字节够不够？前两个问题不需要 GPU 就能回答。
+#     访存受限的 kernel 离下限很远时，按顺序问四个问题：触及的扇区是不是比数据本身占的多？共享内存的拍数是不是比请求数多？线程花在协作上的时间是不是比读数据还多？在途字节够不够？前两个问题不需要 GPU 就能回答。
 #
 # ## 练习
 #
@@ -553,8 +553,8 @@ assert reduce[3]["ms"] < 1.1 * reduce[0]["ms"] and reduce[3]["share"] > 0.75
 #
 # ## 自测
 #
-# ??? question "lane `i` 从共享内存的 float 数组里读 `s[2 * i]`，需要几趟？`s[3 * i]` 和 `s[0]` 呢？"
-#     分别是两趟、一趟、一趟。步长为 2 时只用到偶数号 bank，lane `i` 和 `i + 16` 会撞在一起。一般地，步长 $k > 0$ 需要 $\gcd(k, 32)$ 趟，所以奇数步长都没有冲突。读 `s[0]` 时所有 lane 要的是同一个字，不算冲突。
+# ??? question "lane `i` 从共享内存的 float 数组里读 `s[2 * i]`，需要几拍？`s[3 * i]` 和 `s[0]` 呢？"
+#     分别是两拍、一拍、一拍。步长为 2 时只用到偶数号 bank，lane `i` 和 `i + 16` 会撞在一起。一般地，步长 $k > 0$ 需要 $\gcd(k, 32)$ 拍，所以奇数步长都没有冲突。读 `s[0]` 时所有 lane 要的是同一个字，不算冲突。
 #
 # ??? question "让 `x + y` 的数据先经过共享内存，会更快吗？"
 #     不会。只有数据要被多次使用，或者要在线程之间转手时，共享内存才有用。这里每个元素只被读它的线程用一次，扇区数也已经是最少的。
@@ -568,5 +568,5 @@ assert reduce[3]["ms"] < 1.1 * reduce[0]["ms"] and reduce[3]["share"] > 0.75
 # ## 延伸阅读
 #
 # - NVIDIA 的[转置示例](https://github.com/NVIDIA-developer-blog/code-samples/blob/master/series/cuda-cpp/transpose/transpose.cu)是本章前三级的经典写法，还附有两个用来对照的拷贝 kernel。
-# - CUDA Samples 里的[归约示例](https://github.com/NVIDIA/cuda-samples/blob/2b689228b746248b7bb7d2778d5ea0701669f7d3/Samples/2_Concepts_and_Techniques/reduction/reduction_kernel.cu)是一架更长的阶梯，开头两级展示了树形归约的两种低效写法。
+# - CUDA Samples 里的[归约示例](https://github.com/NVIDIA/cuda-samples/blob/2b689228b746248b7bb7d2778d5ea0701669f7d3/Samples/2_Concepts_and_Techniques/reduction/reduction_kernel.cu)给出了更长的优化阶梯，开头两级展示了树形归约的两种低效写法。
 # - [Compute Sanitizer 手册](https://docs.nvidia.com/compute-sanitizer/ComputeSanitizer/)介绍了 `racecheck`、`synccheck` 和 `memcheck`，可以在真实的 GPU 上查找本章提到的各类 bug。

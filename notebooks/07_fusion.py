@@ -24,7 +24,7 @@ lab
 # Call it one **trip** when an operator's main tensor, in bf16, is read or written once. An fp32 tensor of the same shape counts as two. Vectors with one number for each row or column are too small to count. The time of a trip is its bytes over the copy bandwidth, and a prediction is a number of trips.
 
 # %% [markdown] tags=["zh"]
-# ## 数趟数
+# ## 数一数读写几趟
 #
 # 把算子的主张量（bf16）完整地读一遍或写一遍，记为一**趟**。同样形状的 fp32 张量算两趟；每行或每列只有一个数的向量太小，忽略不计。一趟的时间等于它的字节数除以拷贝带宽，于是预测耗时就归结为数趟数。
 
@@ -128,7 +128,7 @@ show("softmax/triton_1_row.py")
 # - **`tl.max` 和 `tl.sum` 是对整块的归约。** [第 6 章](06_memory_bound.md)花了一半篇幅讲的 shuffle、共享内存和屏障，都由编译器代劳。
 # - **显存里是 bf16，寄存器里是 fp32。** 类型转换不增加趟数，结果只在写出时舍入一次。
 #
-# 启动时用 `softmax_row[(rows,)](..., num_warps=8)` 指定 program 的个数和每个 program 的线程束数。我们预测两趟。图中横条是实测时间，菱形是预测。
+# 启动时用 `softmax_row[(rows,)](..., num_warps=8)` 指定 program 的个数和每个 program 的 warp 数。我们预测两趟。图中横条是实测时间，菱形是预测。
 
 
 # %%

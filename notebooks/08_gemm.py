@@ -28,7 +28,7 @@ lab
 # %% [markdown] tags=["zh"]
 # ## 耗时下限
 #
-# 设 $A$ 是 $m \times k$，$B$ 是 $k \times n$，计算 $C = AB$ 需要 $mnk$ 次**乘加**，每次是 2 个 FLOP。SM 里的普通运算单元叫 **CUDA Core**，由四个调度器供给指令，每个调度器每周期能为一个线程束发射一条。所以一个 SM 每周期至多完成 4 × 32 次乘加。[^cores]
+# 设 $A$ 是 $m \times k$，$B$ 是 $k \times n$，计算 $C = AB$ 需要 $mnk$ 次**乘加**，每次是 2 个 FLOP。SM 里的普通运算单元叫 **CUDA Core**，由四个调度器供给指令，每个调度器每周期能为一个 warp 发射一条。所以一个 SM 每周期至多完成 4 × 32 次乘加。[^cores]
 #
 # [^cores]: 本章的预测都按 Hopper 的参数计算。A100 和 T4 每个 SM 的 fp32 单元只有它的一半。在别的 GPU 上，横条仍是你的实测值，但预测会偏得多一些；那块卡跑不了的小节会被跳过。
 
@@ -87,7 +87,7 @@ print(f"the products need {floor['products']:.2f} ms, and A, B and C {floor['byt
 #
 # ## CUDA Core 上的第一课：复用
 #
-# 第一架阶梯 `sgemm` 全程使用 fp32。和库里其他 kernel 一样，各级都由模型编写。第 1 级让一个线程算 C 的一个元素，线程块是 16 × 16。
+# 先看 `sgemm` 的优化阶梯，它全程使用 fp32。和库里其他 kernel 一样，各级都由模型编写。第 1 级让一个线程算 C 的一个元素，线程块是 16 × 16。
 
 # %%
 listing.source("sgemm/cuda_1_naive.py")
@@ -102,11 +102,11 @@ listing.source("sgemm/cuda_1_naive.py")
 # {{ figure("gemm_tiles", "The same idea at two levels. Left: a block walks along its two strips, a step at a time, and copies the dark pieces to shared memory. Right: a thread reads a short column and a short row from those, and multiplies every pair.") }}
 
 # %% [markdown] tags=["zh"]
-# 每次乘加都要读两个数。大部分读取会命中缓存，但就连最近的 L1，也和共享内存是同一块硬件，每周期只能走一*趟*（见[第 6 章](06_memory_bound.md)）。这里一个线程束横跨 C 的两行，读 A 要两趟，读 B 要一趟。运算单元四分之一个周期就能算完的活，要花 3 个周期：是下限的 12 倍。
+# 每次乘加都要读两个数。大部分读取会命中缓存，但就连最近的 L1，也和共享内存是同一块硬件，每周期只能完成一*拍*访问（见[第 6 章](06_memory_bound.md)）。这里一个 warp 横跨 C 的两行，读 A 要两拍，读 B 要一拍。运算单元四分之一个周期就能算完的活，要花 3 个周期：是下限的 12 倍。
 #
 # ### 线程块的分块
 #
-# 出路在几何上。C 的一个 $T \times T$ **分块**，只需要 A 的 $T$ 行和 B 的 $T$ 列这两个长条。沿 $k$ 每前进一格，$2T$ 个数就能供 $T^2$ 次乘加使用。
+# 办法要从几何关系里找。C 的一个 $T \times T$ **分块**，只需要 A 的 $T$ 行和 B 的 $T$ 列这两个长条。沿 $k$ 每前进一格，$2T$ 个数就能供 $T^2$ 次乘加使用。
 #
 # {{ figure("gemm_tiles", "同一个想法用在两个层次上。左：线程块沿着两个长条一步一步走，每步把深色的小块搬进共享内存。右：线程从中读出一小列和一小行，两两相乘。") }}
 
@@ -130,7 +130,7 @@ part("sgemm/cuda_2_shared.py", "float sum = 0.0f;", "= sum;")
 # Only registers are fast enough to feed the cores, so we tile again. In rung 3 a block makes 128 × 128, and each of its 256 threads keeps 8 × 8 running sums, its **accumulators**.
 
 # %% [markdown] tags=["zh"]
-# `load` 在矩阵之外返回 0，加上它不影响结果，所以任何尺寸都适用。取 $T = 32$，全局内存的读取几乎消失了。可是看看内层循环：每次乘加仍然要读两个数，只不过改从共享内存读。三趟变两趟，预计只能快 1.5 倍。
+# `load` 在矩阵之外返回 0，加上它不影响结果，所以任何尺寸都适用。取 $T = 32$，全局内存的读取几乎消失了。可是看看内层循环：每次乘加仍然要读两个数，只不过改从共享内存读。三拍变两拍，预计只能快 1.5 倍。
 #
 # ### 线程的分块
 #
@@ -184,7 +184,7 @@ part("sgemm/cuda_5_double_buffer.py", "share.fetch<ALIGNED>(a, b, top, left, 0",
 # %% [markdown] tags=["zh"]
 # ### 先预测，再测量
 #
-# 第 1、2 级受限于趟数。从第 3 级起，瓶颈变成调度器，因为读指令和乘加指令一样，都要占用一次发射机会。第 3、4 级还要加上等待的时间。图中横条是实测速度，菱形是我们的预测，越长越好。每个横条对应的 kernel 都刚刚通过了评测器，并与 cuBLAS 交替测量。[^hindsight]
+# 第 1、2 级受限于拍数。从第 3 级起，瓶颈变成调度器，因为读指令和乘加指令一样，都要占用一次发射机会。第 3、4 级还要加上等待的时间。图中横条是实测速度，菱形是我们的预测，越长越好。每个横条对应的 kernel 都刚刚通过了评测器，并与 cuBLAS 交替测量。[^hindsight]
 #
 # [^hindsight]: 预测值由计数和 GPU 的性能上限算出，没有用到各级的实测时间。不过“该数哪些东西”是调完这些 kernel 之后才选定的，所以面对一个新 kernel，第一次估算通常会偏得更多。
 
@@ -272,8 +272,8 @@ listing.changes(sgemm[4], sgemm[5])
 #
 # | 级 | 想法 | 省下什么 |
 # |---|---|---|
-# | 7 | 一个线程束的各 lane 负责分块中紧凑的一片，即**线程束分块** | 要同一个值的 lane 共用一次读取 |
-# | 8 | 提前一拍从共享内存读出操作数；每个线程算 128 个结果 | 每道屏障之后的等待 |
+# | 7 | 一个 warp 的各 lane 负责分块中紧凑的一片，即 **warp 分块** | 要同一个值的 lane 共用一次读取 |
+# | 8 | 提前从共享内存读出下一次乘加的操作数；每个线程算 128 个结果 | 每道屏障之后的等待 |
 # | 9 | 地址只算一次，之后递增 | 整数指令 |
 #
 # 估算的办法是数主循环里的指令，每次冲突再多记一次发射。另外加一个对照组：把第 9 级最内的两层循环对调，按理说这不该有任何影响。
@@ -337,15 +337,15 @@ tenth = climb("tenth", "sgemm", files, lab.note("tenth_predicted", predicted))
 # To go further we need other hardware. A **tensor core** multiplies small matrices: in one `mma.sync` instruction a warp does 16 × 8 × 16 products, with bf16 inputs and fp32 accumulators. How fast would that be if it never waited for data? We time a loop that loads nothing.
 
 # %% [markdown] tags=["zh"]
-# 加一个 0 带来 {{ (tenth[0].ms / tenth[1].ms - 1) | f(".0%") }} 的提升，而我们预测的是 {{ (tenth_predicted[0] / tenth_predicted[1] - 1) | f(".0%") }}。可见冲突确有代价，但远不到每次一整拍。第 7、8、9 级分别提升 {{ (tenth[1].ms / tenth[2].ms - 1) | f(".0%") }}、{{ (tenth[2].ms / tenth[3].ms - 1) | f(".0%") }} 和 {{ (tenth[3].ms / tenth[4].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ tenth[4].share | f(".2f") }} 倍。
+# 加一个 0 带来 {{ (tenth[0].ms / tenth[1].ms - 1) | f(".0%") }} 的提升，而我们预测的是 {{ (tenth_predicted[0] / tenth_predicted[1] - 1) | f(".0%") }}。可见冲突确有代价，但远不到每次多占一个发射周期。第 7、8、9 级分别提升 {{ (tenth[1].ms / tenth[2].ms - 1) | f(".0%") }}、{{ (tenth[2].ms / tenth[3].ms - 1) | f(".0%") }} 和 {{ (tenth[3].ms / tenth[4].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ tenth[4].share | f(".2f") }} 倍。
 #
-# 再看对照组：{{ tenth[5].share | f(".2f") }}。一处毫无想法的改动，损失竟比最后四个想法中任何一个的收益都大，因为编译器会因此重新分配寄存器、重新排列指令。这几级是在这个型号的 GPU 上、用这个版本的编译器，从一百多个变体里挑出来的；换个编译器，名次就可能不同。[^compiler]接近上限时，估算只负责指出该试什么，胜负要靠[参数扫描](../guide/harness.md#参数扫描)来定。这种活很适合交给智能体，只是它对“*为什么*快了 3%”的解释，不必当真。
+# 再看对照组：{{ tenth[5].share | f(".2f") }}。只是把两层循环对调了一下，损失竟比最后四项优化中任何一项的收益都大，因为编译器会因此重新分配寄存器、重新排列指令。这几级是在这个型号的 GPU 上、用这个版本的编译器，从一百多个变体里挑出来的；换个编译器，名次就可能不同。[^compiler]接近上限时，估算只负责指出该试什么，胜负要靠[参数扫描](../guide/harness.md#参数扫描)来定。这种活很适合交给智能体，只是它对“*为什么*快了 3%”的解释，不必当真。
 #
 # [^compiler]: 挑选时用的是 NVRTC 13.0。改用 13.2 编译、在同一块 H200 上计时，第 8 级落到了第 7 级之后，第 9 级也只是与它持平。
 #
 # ## Tensor Core
 #
-# 想再快，就得换硬件。**Tensor Core** 专做小矩阵的乘法：一个线程束用一条 `mma.sync` 指令就能完成 16 × 8 × 16 次乘加，输入是 bf16，累加器是 fp32。假如永远不用等数据，它能有多快？我们给一个什么都不读的循环计时。
+# 想再快，就得换硬件。**Tensor Core** 专做小矩阵的乘法：一个 warp 用一条 `mma.sync` 指令就能完成 16 × 8 × 16 次乘加，输入是 bf16，累加器是 fp32。假如永远不用等数据，它能有多快？我们给一个什么都不读的循环计时。
 
 
 # %%
@@ -383,7 +383,7 @@ print(f"mma.sync alone {mma_ms:.3f} ms; all of cuBLAS {cublas_ms:.3f} ms")
 # %% [markdown] tags=["zh"]
 # 这是 CUDA Core 峰值的 {{ (floor.products / mma_ms) | f(".0f") }} 倍，数据量却只减了一半，要喂饱它比以前更难。还请注意，cuBLAS 干完全部的活，竟比我们这个空转的循环还快。在这块 GPU 上它有更好的指令可用，后面会讲到。
 #
-# `gemm` 阶梯把前面的步骤重走一遍，只是主角从线程换成了*线程束*。第 1 级使用 Tensor Core 的 C++ 接口 **WMMA**，其中的 **fragment** 是一个分散在线程束各寄存器里的 16 × 16 矩阵。每个线程束只算 C 的一个 fragment，每乘一次就要读两个，正是先前第 2 级的毛病。这里的第 2 级让一个线程束算 64 × 64，读 8 个 fragment 可以乘 16 次，搬运也改成每次 16 字节。
+# `gemm` 阶梯把前面的步骤重走一遍，只是主角从线程换成了 *warp*。第 1 级使用 Tensor Core 的 C++ 接口 **WMMA**，其中的 **fragment** 是一个分散在 warp 各寄存器里的 16 × 16 矩阵。每个 warp 只算 C 的一个 fragment，每乘一次就要读两个，正是先前第 2 级的毛病。这里的第 2 级让一个 warp 算 64 × 64，读 8 个 fragment 可以乘 16 次，搬运也改成每次 16 字节。
 
 # %%
 part("gemm/cuda_2_warp_tiles.py", "void multiply(", "\n}")
@@ -408,11 +408,11 @@ part("gemm/cuda_2_warp_tiles.py", "void multiply(", "\n}")
 #
 # {{ widget("fragments") }}
 #
-# ### 环形的多级缓冲
+# ### 多个 stage 组成的环形缓冲
 #
 # 现在算一步的时间，和等这一步的数据差不多长。第 4 级用上 `cp.async`，它在后台把数据从全局内存拷到共享内存，不经过寄存器，因此提前好几步去取也不费什么。每个缓冲区称为一个 **stage**，整套安排就是**流水线**。
 #
-# {{ figure("gemm_pipeline", "上下两图中，一次读取的耗时相同。有三级缓冲时，始终有两次读取在路上；某一步刚算完，它的缓冲区就开始重新装填。") }}
+# {{ figure("gemm_pipeline", "上下两图中，一次读取的耗时相同。有三个 stage 时，始终有两次读取在路上；某一步刚算完，它的缓冲区就开始重新装填。") }}
 
 # %%
 part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
@@ -441,9 +441,9 @@ part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
 # %% [markdown] tags=["zh"]
 # ### Swizzle
 #
-# `ldmatrix` 从八行里各读一个 16 字节的小段，这又是第 6 章那种沿列访问。32 个 bank 合起来宽 128 字节，可以看成八组，每组正好放一段。A 的小块每行有 32 个 bf16，即 64 字节，也就是四段。八行紧挨着放，行首会依次落在第 0、4、0、4……组，读一次要四趟。前几级的对策是每行多填充一段，行长变成 64 + 16 = 80 字节。这样行首依次落在第 0、5、2、7、4、1、6、3 组，一趟就能读完。
+# `ldmatrix` 从八行里各读一个 16 字节的小段，这又是第 6 章那种沿列访问。32 个 bank 合起来宽 128 字节，可以看成八组，每组正好放一段。A 的小块每行有 32 个 bf16，即 64 字节，也就是四段。八行紧挨着放，行首会依次落在第 0、4、0、4……组，读一次要四拍。前几级的对策是每行多填充一段，行长变成 64 + 16 = 80 字节。这样行首依次落在第 0、5、2、7、4、1、6、3 组，一拍就能读完。
 #
-# 可填充既占地方，又只是把冲突挪到了*拷贝*上。八个 lane 一次写两整行，一行落在第 0 到 3 组，下一行落在第 5、6、7、0 组。第 0 组撞上了，原本一趟的事现在要两趟。
+# 可填充既占地方，又只是把冲突挪到了*拷贝*上。八个 lane 一次写两整行，一行落在第 0 到 3 组，下一行落在第 5、6、7、0 组。第 0 组撞上了，原本一拍的事现在要两拍。
 #
 # **Swizzle** 不改变行长，而是把第 $r$ 行的第 $c$ 段存到第 $c \oplus (r \bmod 8)$ 个位置，$\oplus$ 表示异或。第 5 级用省下的空间，把每一步的深度加倍。
 #
@@ -457,7 +457,7 @@ part("gemm/cuda_4_async.py", "float sum[4][8][4] = {};", "sum);\n  }")
 #
 # ### 先预测，再测量
 #
-# 以 128 × 128 × 32 次乘加为一个单位。操作数共 16 KiB，读进来 128 趟，写入共享内存 128 趟；每个值有两个线程束要读，再加 256 趟。`cp.async` 省掉的是读进来的那一份。第 1 级分块小、每次只搬 2 字节、行又没有填充，开销要大得多。线程束是*先*读 fragment *再*做乘法，又没有多少别的线程束来填空档，所以我们把趟数和 `mma.sync` 的时间相加。
+# 以 128 × 128 × 32 次乘加为一个单位。操作数共 16 KiB，读进来 128 拍，写入共享内存 128 拍；每个值有两个 warp 要读，再加 256 拍。`cp.async` 省掉的是读进来的那一份。第 1 级分块小、每次只搬 2 字节、行又没有填充，开销要大得多。warp 是*先*读 fragment *再*做乘法，又没有多少别的 warp 来填空档，所以我们把拍数和 `mma.sync` 的时间相加。
 
 # %%
 gemm = [f"gemm/{file.name}" for file in kernels.ladder("gemm") if "cuda" in file.name]
@@ -500,21 +500,21 @@ if tensor_cores:
 #
 # 这六级在 Ampere（A100 那一代）及以后的 GPU 上都能运行。在这里它们止步于 cuBLAS 的 {{ ampere[5].share | f(".2f") }} 倍；按那个空转的循环估计，`mma.sync` 的上限也只有大约 {{ (cublas_ms / mma_ms) | f(".2f") }}。
 #
-# ## Hopper：线程束退居幕后
+# ## Hopper：warp 退居幕后
 #
-# Hopper（H100、H200 这一代）把搬运和计算都交给了在后台工作的硬件单元。**TMA**（张量内存加速器）只需一个线程发出请求，就能拷贝整个分块：算地址、做 swizzle、越界补零，全由它包办。**`wgmma`** 由四个线程束组成的 **warpgroup** 发起，B 直接从共享内存读取，A 可以来自共享内存，也可以来自寄存器；累加器仍在寄存器里。本章把两个操作数都留在共享内存，warp 就不必再去读它们。（[第 9 章](09_attention.md)的 A 是刚算出来的，所以改从寄存器读。）留给 kernel 的事情，就是安排谁等谁。
+# Hopper（H100、H200 这一代）把搬运和计算都交给了在后台工作的硬件单元。**TMA**（张量内存加速器）只需一个线程发出请求，就能拷贝整个分块：算地址、做 swizzle、越界补零，全由它包办。**`wgmma`** 由四个 warp 组成的 **warpgroup** 发起，B 直接从共享内存读取，A 可以来自共享内存，也可以来自寄存器；累加器仍在寄存器里。本章把两个操作数都留在共享内存，warp 就不必再去读它们。（[第 9 章](09_attention.md)的 A 是刚算出来的，所以改从寄存器读。）留给 kernel 的事情，就是安排谁等谁。
 #
 # | 级 | 想法 | 预期 |
 # |---|---|---|
-# | 7 | 用 TMA 取分块 | 拷贝的 128 趟不再占用线程束的时间 |
+# | 7 | 用 TMA 取分块 | 拷贝的 128 拍不再占用 warp 的时间 |
 # | 8 | 用 `wgmma`，分块为 128 × 256 | 主循环达到 cuBLAS 的速度 |
-# | 9 | **线程束特化**：一个线程束只管取数，八个只管计算 | 暂时没有收益：取数本来就被掩盖了 |
+# | 9 | **warp 特化**：一个 warp 只管取数，八个只管计算 | 暂时没有收益：取数本来就被掩盖了 |
 # | 10 | **持久化** kernel：每个线程块接连处理多个分块 | 下一个分块的首次取数被掩盖 |
 # | 11 | **多播**：两个线程块组成一个 **cluster**，B 只取一次、两边共用 | L2 读取少三分之一，但本来就没有谁在等它 |
 # | 12 | 用 TMA 写回结果 | 这个分块还在写，下一个已经开算 |
 # | 13 | 结果先留在富余的寄存器里，趁下一个分块计算时再写出；不再用 cluster | 第 12 级的缓冲只放得下半个分块，另一半的等待可以省掉 |
 #
-# 第 9 级最能看出这种结构。每级缓冲有两道屏障：取数的一方等它变空（`empty`），计算的一方等它装满（`full`）。
+# 第 9 级最能看出这种结构。每个 stage 有两道屏障：取数的一方等它变空（`empty`），计算的一方等它装满（`full`）。
 
 # %%
 part("gemm/cuda_9_specialised.py", "if (threadIdx.x == 256)", "n, sum);\n  }")
@@ -531,7 +531,7 @@ part("gemm/cuda_9_specialised.py", "if (threadIdx.x == 256)", "n, sum);\n  }")
 #
 # {{ widget("barrier_ring") }}
 #
-# 主循环快到头之后，要紧的就是循环之外的时间。一个线程块独占一个 SM，它等第一批数据时 Tensor Core 闲着，到了写回结果的**尾声**（epilogue）阶段又闲着。第 8 到 11 级每行一次只写 16 字节，即半个扇区，所以 C 的字节数按两倍计。主循环的速度直接借用 cuBLAS 的，因此这里预测的只是各级之间的收益。
+# 主循环快到头之后，要紧的就是循环之外的时间。一个线程块独占一个 SM，它等第一批数据时 Tensor Core 闲着，到了写回结果的 **epilogue** 阶段又闲着。第 8 到 11 级每行一次只写 16 字节，即半个扇区，所以 C 的字节数按两倍计。主循环的速度直接借用 cuBLAS 的，因此这里预测的只是各级之间的收益。
 
 # %%
 start_ms, store_ms = cycles_ms(WAIT * N * N / (128 * 256)), bytes_ms(N * N * 2)
@@ -556,7 +556,7 @@ if chip["capability"] == 90:
 # At its highest clock of {{ chip.ghz | f(".2f") }} GHz, this GPU's tensor cores could do {{ (chip.sms * 4096 * chip.ghz / 1000) | f(",.0f") }} TFLOP/s, and we have {{ hopper[6].tflops | f(".0f") }}. That looks like room for more rungs. Before you send an agent after it, profile.
 
 # %% [markdown] tags=["zh"]
-# 单是换用 TMA 就带来 {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }} 倍。此后的收益几乎全来自两级：`wgmma` 带来 {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }} 倍，异步写回带来 {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }} 倍。推迟写回再提升 {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ hopper[6].share | f(".2f") }} 倍。单独来看，线程束特化（{{ (hopper[1].ms / hopper[2].ms) | f(".2f") }} 倍）和多播（{{ (hopper[3].ms / hopper[4].ms) | f(".2f") }} 倍）在这个规模下没有收益，持久化（{{ (hopper[2].ms / hopper[3].ms) | f(".2f") }} 倍）也很有限。多播在这里始终没有带来好处，最高一级干脆去掉了它。
+# 单是换用 TMA 就带来 {{ (ampere[5].ms / hopper[0].ms) | f(".2f") }} 倍。此后的收益几乎全来自两级：`wgmma` 带来 {{ (hopper[0].ms / hopper[1].ms) | f(".2f") }} 倍，异步写回带来 {{ (hopper[4].ms / hopper[5].ms) | f(".2f") }} 倍。推迟写回再提升 {{ (hopper[5].ms / hopper[6].ms - 1) | f(".0%") }}，最终达到 cuBLAS 的 {{ hopper[6].share | f(".2f") }} 倍。单独来看，warp 特化（{{ (hopper[1].ms / hopper[2].ms) | f(".2f") }} 倍）和多播（{{ (hopper[3].ms / hopper[4].ms) | f(".2f") }} 倍）在这个规模下没有收益，持久化（{{ (hopper[2].ms / hopper[3].ms) | f(".2f") }} 倍）也很有限。多播在这里始终没有带来好处，最高一级干脆去掉了它。
 #
 # 可是，写回要想与下一个分块重叠，线程块首先得*有*下一个分块，而且已经有人在为它取数。如果智能体把不能立刻提速的改动一律丢掉，第 9 级就会被丢掉，通往第 12 级的这条路也就断了。只要它说得出哪一步会兑现收益，就应该允许它保留不赚不赔的一步，[我们的循环](../guide/optimize.md#暂时没有收益的一步)就是这样做的。
 #
@@ -590,7 +590,7 @@ if chip["capability"] == 90 and (busy := lab.measure("busy", counters)):
 #
 # ## 用 Triton 再写一遍
 #
-# 下面是用[第 7 章](07_fusion.md)的语言写的完整 GEMM kernel。我们只选定线程块的分块和流水线级数；线程束怎样分块、怎样 swizzle、怎样排流水线、用哪条指令，都由编译器根据 `tl.dot` 推出来：Hopper 上用 `wgmma`，Ampere 上用 `mma.sync`，MI300 上用 AMD 的对应指令。[^amd]
+# 下面是用[第 7 章](07_fusion.md)的语言写的完整 GEMM kernel。我们只选定线程块的分块和 stage 数；warp 怎样分块、怎样 swizzle、怎样排流水线、用哪条指令，都由编译器根据 `tl.dot` 推出来：Hopper 上用 `wgmma`，Ampere 上用 `mma.sync`，MI300 上用 AMD 的对应指令。[^amd]
 #
 # [^amd]: 测试会为 AMD 的 gfx942 编译这几级，但它们没有在那种卡上运行过。
 
@@ -615,7 +615,7 @@ part("gemm/triton_1_tiled.py", "tiles_n = ", "tl.store(")
 #
 # {{ widget("pointer_grid") }}
 #
-# 分块取 128 × 256 × 64，四级流水线。这不是随手选的：累加器正好占去 SM 一半的寄存器；一个线程块最多可用 227 KiB 共享内存，四级缓冲占了 192 KiB。在放不下的 GPU 上，`triton.autotune` 会改用小一些的分块。
+# 分块取 128 × 256 × 64，流水线有四个 stage。这不是随手选的：累加器正好占去 SM 一半的寄存器；一个线程块最多可用 227 KiB 共享内存，四个 stage 占了 192 KiB。在放不下的 GPU 上，`triton.autotune` 会改用小一些的分块。
 #
 # 试试能不能选得更好。下图计算一个线程块要占用 Hopper SM 的多少资源，其中假定每个线程除累加器外还需要 40 个寄存器。分块越大，每个字节的利用率越高；分块越小，越能让几个线程块互相掩盖等待。
 #
@@ -682,7 +682,7 @@ if triton_runs:
 # Rung 14 makes the tiles smaller, and gives each to a cluster of blocks. Each block sums a part of $k$, which is called **split-K**, and they add up their parts through one another's shared memory. A few lines of Python choose the tile and the split from the shape, and leave large products to rung 13.
 
 # %% [markdown] tags=["zh"]
-# 同样几行代码，这回带来 {{ (wide[0].ms / wide[1].ms) | f(".2f") }} 倍的加速：逐行编号时，这个 GEMM 是访存受限的。一次测量只能为它自己的形状作证。
+# 同样几行代码，这回带来 {{ (wide[0].ms / wide[1].ms) | f(".2f") }} 倍的加速：逐行编号时，这个 GEMM 是访存受限的。测量的结论只对所测的形状成立。
 #
 # ### 分块太少
 #
@@ -772,7 +772,7 @@ assert narrow_sum > 5 * wide_sum
 # 用 fp32 累加，不论 $k$ 多大，值得一提的误差都只有最后那一次舍入。用 bf16 累加，误差大致按 $\sqrt{k}$ 增长，而小规模的测试分不出两者。所以我们的 `gemm` 题目专门带了一个 $k$ = 8,200 的额外形状。fp16 累加的误差增长得慢一些，但会在评测器的大数值试验里上溢。
 #
 # !!! tip "值得养成的习惯"
-#     对每一级存储都问两个问题：读一次能供多少次乘加？请求发得够不够早？然后检查比较是否公平：输入类型相同，累加器相同，用你自己的形状，并且与 cuBLAS 在同一次运行里计时。
+#     对每一层存储都问两个问题：读一次能供多少次乘加？请求发得够不够早？然后检查比较是否公平：输入类型相同，累加器相同，用你自己的形状，并且与 cuBLAS 在同一次运行里计时。
 #
 # ## 练习
 #
@@ -786,7 +786,7 @@ assert narrow_sum > 5 * wide_sum
 # - **测试用的 $k$ 太短。** 只走一步时缓冲区不会被复用，漏掉屏障也看不出来。环形缓冲至少要转满一圈。
 # - **拿不同的精度相比。** 在 NVIDIA 的 Tensor Core 上，Triton 的 `tl.dot` 默认把 fp32 输入按 TF32 处理，PyTorch 的 `@` 则不会。这样得到的加速属于另一道题。
 # - **不算账就加大分块。** 累加器放不下会造成寄存器溢出，分块太少则会让 SM 闲着。
-# - **一次改两样。** 如果一个补丁同时引入了描述符和第四级缓冲，先单独测一下多一级缓冲的效果，再决定功劳归谁。
+# - **一次改两样。** 如果一个补丁同时引入了描述符和第四个 stage，先单独测一下多一个 stage 的效果，再决定功劳归谁。
 #
 # ## 自测
 #
@@ -800,10 +800,10 @@ assert narrow_sum > 5 * wide_sum
 #     不会。B 的每个元素占 2 字节，只参与 8 次乘加，算术强度是每字节 8 个 FLOP，远低于拐点。耗时就是把 B 读一遍的时间，要紧的是线程块够不够多、在途字节够不够多。
 #
 # ??? question "既然 cuBLAS 这么难超过，为什么还要自己写 GEMM？"
-#     为了和别的运算融合。放在尾声里的激活函数不必多走一趟显存；[第 9 章](09_attention.md)的注意力和混合专家，也都是在这个主循环的里里外外加上别的工作。
+#     为了和别的运算融合。放在 epilogue 里的激活函数不必多走一趟显存；[第 9 章](09_attention.md)的注意力和混合专家，也都是在这个主循环的里里外外加上别的工作。
 #
 # ## 延伸阅读
 #
-# - CUTLASS 的 [Efficient GEMM in CUDA](https://github.com/NVIDIA/cutlass/blob/1d18cd2f18ae5019c384f5d70fd3684ae2cd528b/media/docs/cpp/efficient_gemm.md) 介绍了 NVIDIA 模板库中同样的多层分块，以及流水线、分块顺序、split-K 和线程束特化。
-# - [SGEMM_CUDA](https://github.com/siboehm/SGEMM_CUDA/blob/06d2cf544e5920d41362b517fe75670255081e1a/README.md) 是另一架 fp32 阶梯，在 A6000 上测量。可以对比一下，在那块卡上哪几级最见效。
+# - CUTLASS 的 [Efficient GEMM in CUDA](https://github.com/NVIDIA/cutlass/blob/1d18cd2f18ae5019c384f5d70fd3684ae2cd528b/media/docs/cpp/efficient_gemm.md) 介绍了 NVIDIA 模板库中同样的多层分块，以及流水线、分块顺序、split-K 和 warp 特化。
+# - [SGEMM_CUDA](https://github.com/siboehm/SGEMM_CUDA/blob/06d2cf544e5920d41362b517fe75670255081e1a/README.md) 是另一组逐级优化的 fp32 kernel，在 A6000 上测量。可以对比一下，在那块卡上哪几级最见效。
 # - Triton 的[持久化矩阵乘教程](https://github.com/triton-lang/triton/blob/098823fd5888374b13c0de43a6d5879f53a7e9ec/python/tutorials/09-persistent-matmul.py)（链接指向较早的版本）把 `flatten=True` 替我们生成的那个展平的循环直接写了出来。

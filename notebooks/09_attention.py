@@ -301,20 +301,20 @@ assert attention[1]["ms"] < attention[0]["ms"]
 #
 # ### Past cuDNN, in CUDA
 #
-# Triton chooses who waits for whom. With chapter 8's Hopper parts we can choose it ourselves: one warp fetches, and two warpgroups take 64 queries each. Chapter 8 gave `wgmma` both operands in shared memory, but the first may also come from registers. The weights leave the softmax in registers, laid out just as it wants them, so they never touch shared memory. Here is the whole step.
+# Triton chooses who waits for whom. With chapter 8's Hopper parts we can choose it ourselves: one warp fetches, and two warpgroups take 64 queries each. Chapter 8 gave `wgmma` both operands in shared memory, but the first may also come from registers. The weights leave the softmax in registers, laid out just as `wgmma` wants them, so they never touch shared memory. Here is the whole step.
 
 # %% [markdown] tags=["zh"]
 # 跳过分块带来 {{ (attention[0].ms / attention[1].ms) | f(".1f") }} 倍加速，而数分块得到的预测是 {{ (attention_predicted[0] / attention_predicted[1]) | f(".1f") }} 倍。这一级还顺带省掉了大部分掩码运算，我们的表里没有算它。描述符又带来 {{ (attention[1].ms / attention[2].ms - 1) | f(".0%") }} 的提升。
 #
-# 重叠这一级，预测是 {{ (attention_predicted[2] / attention_predicted[3]) | f(".1f") }} 倍，实测只有 {{ (attention[2].ms / attention[3].ms) | f(".2f") }} 倍。从图上看，我们两头都估错了。第三级比纯粹的串行要*快*，原因多半是它的八个线程束分成两组，每组四个，两组本来就可以处在不同的环节。第四级又远远没有做到完全重叠，毕竟没有任何机制让两个 program 恰好轮流。毫不重叠和完全重叠只是两条界线，真实的 kernel 落在中间。[^lag]
+# 重叠这一级，预测是 {{ (attention_predicted[2] / attention_predicted[3]) | f(".1f") }} 倍，实测只有 {{ (attention[2].ms / attention[3].ms) | f(".2f") }} 倍。从图上看，我们两头都估错了。第三级比纯粹的串行要*快*，原因多半是它的八个 warp 分成两组，每组四个，两组本来就可以处在不同的环节。第四级又远远没有做到完全重叠，毕竟没有任何机制让两个 program 恰好轮流。毫不重叠和完全重叠只是两条界线，真实的 kernel 落在中间。[^lag]
 #
 # 只统计可见的那一半分数，第四级达到 {{ attention[3].tflops | f(".0f") }} TFLOP/s。它的速度是 FlashAttention-2 的 {{ (attention[4].ms / attention[3].ms) | f(".2f") }} 倍，却只有 PyTorch 默认后端的 {{ (attention[5].ms / attention[3].ms) | f(".2f") }} 倍；在这块 GPU 上，默认后端是 NVIDIA 的 cuDNN。两者都叫“SDPA”。智能体报告“超过了 SDPA”时，要问一句是哪一个。
 #
-# [^lag]: 我们还试过在一个 program 内部重叠：把每个分块的 $PV$ 推迟到下一个分块做 softmax 的时候。编译器确实把两者交错排开了，但并不比这一级快。至于让线程束各司其职的 `warp_specialize=True`，Triton 3.6 没能用它编译出我们的循环。
+# [^lag]: 我们还试过在一个 program 内部重叠：把每个分块的 $PV$ 推迟到下一个分块做 softmax 的时候。编译器确实把两者交错排开了，但并不比这一级快。至于让 warp 各司其职的 `warp_specialize=True`，Triton 3.6 没能用它编译出我们的循环。
 #
 # ### 用 CUDA 超过 cuDNN
 #
-# 在 Triton 里，谁等谁由编译器决定。有了第 8 章的那套 Hopper 零件，我们可以自己安排：一个线程束取数，两个 warpgroup 各管 64 个 query。第 8 章里 `wgmma` 的两个操作数都在共享内存，其实第一个也可以来自寄存器。softmax 算出的权重本来就在寄存器里，排布又恰好符合它的要求，所以完全不必经过共享内存。下面就是完整的一步。
+# 在 Triton 里，谁等谁由编译器决定。有了第 8 章的那套 Hopper 零件，我们可以自己安排：一个 warp 取数，两个 warpgroup 各管 64 个 query。第 8 章里 `wgmma` 的两个操作数都在共享内存，其实第一个也可以来自寄存器。softmax 算出的权重本来就在寄存器里，排布又恰好符合 `wgmma` 的要求，所以完全不必经过共享内存。下面就是完整的一步。
 
 # %%
 IN_CUDA = "flash_attention/cuda_1_hopper.py"
@@ -382,7 +382,7 @@ excerpt("fused_moe/triton_1_grouped.py", "# Find this program", "pairs = tl.load
 # %% [markdown] tags=["zh"]
 # 接下来就是第 8 章的分块 GEMM，只不过各行的地址来自队列。最后再用一个 kernel 把每个 token 的两份结果加起来。
 #
-# 第二级把 SwiGLU 融合进第一个矩阵乘法的尾声：分块的一半列取自 gate，另一半取自 up 中对应的列，两者都不必写入显存。第三级想用 TMA，但 TMA 只会搬矩形，不会按队列取数。于是它多花一次拷贝，把每个专家的行排到一起，再通过描述符加载。
+# 第二级把 SwiGLU 融合进第一个矩阵乘法的 epilogue：分块的一半列取自 gate，另一半取自 up 中对应的列，两者都不必写入显存。第三级想用 TMA，但 TMA 只会搬矩形，不会按队列取数。于是它多花一次拷贝，把每个专家的行排到一起，再通过描述符加载。
 #
 # ### 先预测，再测量
 #
@@ -445,7 +445,7 @@ assert step[2]["ms"] < prompt[2]["ms"]
 # %% [markdown] tags=["zh"]
 # 读提示词时，融合 SwiGLU 提升了 {{ (moe_prompt[0].ms / moe_prompt[1].ms - 1) | f(".0%") }}，预测是 {{ (moe_prompt_predicted[0] / moe_prompt_predicted[1] - 1) | f(".0%") }}。描述符提升了 {{ (moe_prompt[1].ms / moe_prompt[2].ms - 1) | f(".0%") }}，我们却预测它几乎没有收益，因为在普通的矩阵乘法上，指针版本和描述符版本差不多快：{{ dense[0] | f(".0f") }} TFLOP/s 对 {{ dense[1] | f(".0f") }} TFLOP/s。偏离预测的其实是前两级：它们要按队列收集分散的行，普通的矩阵乘法没有这一步。这是头号嫌疑，不过我们没有单独测过。最高一级的循环才真正和普通 GEMM 一样，有效算力达到 {{ moe_prompt[2].tflops | f(".0f") }} TFLOP/s。
 #
-# 生成时，三级都贴着读一遍权重所需的 {{ plans[1].weights_ms | f(".2f") }} ms，最高一级也不再是最快的。阶梯总是针对某一个形状搭的。
+# 生成时，三级都贴着读一遍权重所需的 {{ plans[1].weights_ms | f(".2f") }} ms，最高一级也不再是最快的。各级的快慢次序，只对调优时用的形状成立。
 #
 # 两种规模下，最直接的循环写法耗时分别是最高一级的 {{ (moe_prompt[3].ms / moe_prompt[2].ms) | f(".1f") }} 倍和 {{ (moe_step[3].ms / moe_step[2].ms) | f(".1f") }} 倍。不过它每处理一个专家都要等一次 GPU，是个很弱的基线。[实测结果](../guide/results.md)页面上有两个更强的：只等一次的循环，以及 PyTorch 自带的分组 GEMM。
 #
@@ -544,7 +544,7 @@ print(f"predicted for the layer: {amdahl:.2f}x")
 # Our RoPE is {{ profile.rope.speedup | f(".0f") }} times as fast as eager's string of fp32 temporaries, and yet the law promises the layer only {{ amdahl | f(".2f") }}x. The products are {{ profile.gemm.share | f(".0%") }} of the time, and cuBLAS was already at the roof. Even if everything else took no time, we would gain {{ (1 / profile.gemm.share) | f(".2f") }}x. Now we time the layer, against eager and against `torch.compile`. On Hopper we add a version in CUDA, which goes beyond swapping one operation at a time. It has the attention above, and does RoPE, SwiGLU and both sums in the epilogues of chapter 8's rung 13. We time it as it is, and as a **CUDA graph**: its launches are captured once, and one call of the driver then replays them all.
 
 # %% [markdown] tags=["zh"]
-# eager 的 RoPE 要产生一连串 fp32 临时张量，我们的速度是它的 {{ profile.rope.speedup | f(".0f") }} 倍；可是按 Amdahl 定律，整层只能快到 {{ amdahl | f(".2f") }} 倍。矩阵乘法占了 {{ profile.gemm.share | f(".0%") }} 的时间，而 cuBLAS 早已贴着硬件上限。就算其余部分完全不花时间，也只有 {{ (1 / profile.gemm.share) | f(".2f") }} 倍。现在给整层计时，与 eager 和 `torch.compile` 比较。在 Hopper 上再加一个 CUDA 版本，它不再是逐个替换算子：注意力用上面的 CUDA kernel，RoPE、SwiGLU 和两次残差相加则都放进第 8 章第 13 级的尾声里。这个版本测两次：一次直接运行，一次做成 **CUDA Graph**，也就是先把各次启动捕获下来，以后只调用一次驱动就能全部重放。
+# eager 的 RoPE 要产生一连串 fp32 临时张量，我们的速度是它的 {{ profile.rope.speedup | f(".0f") }} 倍；可是按 Amdahl 定律，整层只能快到 {{ amdahl | f(".2f") }} 倍。矩阵乘法占了 {{ profile.gemm.share | f(".0%") }} 的时间，而 cuBLAS 早已贴着硬件上限。就算其余部分完全不花时间，也只有 {{ (1 / profile.gemm.share) | f(".2f") }} 倍。现在给整层计时，与 eager 和 `torch.compile` 比较。在 Hopper 上再加一个 CUDA 版本，它不再是逐个替换算子：注意力用上面的 CUDA kernel，RoPE、SwiGLU 和两次残差相加则都放进第 8 章第 13 级的 epilogue 里。这个版本测两次：一次直接运行，一次做成 **CUDA Graph**，也就是先把各次启动捕获下来，以后只调用一次驱动就能全部重放。
 
 
 # %%
@@ -670,6 +670,6 @@ plt.show()
 # ## 延伸阅读
 #
 # - [FlashAttention 仓库](https://github.com/Dao-AILab/flash-attention)列出了各个版本的论文，README 里还画出了 query 与 key 长度不等时的因果掩码。
-# - 让 softmax 与矩阵乘法重叠的思路来自 [FlashAttention-3](https://huggingface.co/papers/2407.08608)。它还用专门的线程束负责加载，并支持 fp8。
+# - 让 softmax 与矩阵乘法重叠的思路来自 [FlashAttention-3](https://huggingface.co/papers/2407.08608)。它还用专门的 warp 负责加载，并支持 fp8。
 # - Triton 的[融合注意力教程](https://triton-lang.org/main/getting-started/tutorials/06-fused-attention.html)包含反向传播，这是我们的 kernel 没有的。
 # - [`torch.nn.functional.grouped_mm`](https://docs.pytorch.org/docs/main/generated/torch.nn.functional.grouped_mm.html) 是 PyTorch 自带的分组 GEMM，自己动手写之前，应该先试试这个基线。

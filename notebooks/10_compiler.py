@@ -8,7 +8,7 @@
 # %% [markdown] tags=["zh"]
 # # 编译器写了什么
 #
-# 找智能体写 kernel 之前，先试试不花钱的那一个。在 {{ gpu }} 上，只要一行 `torch.compile`，本章的 softmax 就能达到 eager PyTorch 的 {{ extraction.speedup | f(".1f") }} 倍速度。可它的耗时仍然是拷贝同样数据的 {{ (extraction.ms / floor) | f(".1f") }} 倍。**编译器到底写了什么？多出来的时间花在哪里？**
+# 找智能体写 kernel 之前，先试试不花钱的办法：编译器。在 {{ gpu }} 上，只要一行 `torch.compile`，本章的 softmax 就能达到 eager PyTorch 的 {{ extraction.speedup | f(".1f") }} 倍速度。可它的耗时仍然是拷贝同样数据的 {{ (extraction.ms / floor) | f(".1f") }} 倍。**编译器到底写了什么？多出来的时间花在哪里？**
 #
 # 我们要把它的 kernel 取出来，在两个层次上读一遍，再根据读到的东西决定改哪里。这套做法也能给智能体一个比空文件好得多的起点：一个已经正确的 kernel，和一个实实在在的基线。
 
@@ -34,7 +34,7 @@ lab
 #
 # 这条路上有四个程序接力。**Dynamo** 把 `forward` 调用的算子记录成一张图，模型中作为一个整体编译的那部分叫**子图**。**Inductor** 融合这些算子，生成 Triton 代码。Triton 把它编译成 **PTX**，即 NVIDIA 的可移植汇编语言。最后，`ptxas` 把 PTX 变成某一代 GPU 的机器码 **SASS**，装在叫作 cubin 的文件里。
 #
-# Triton 源码没有定下块大小和线程束个数，它们的一组取值叫一种**配置**。Inductor 会编译好几种，在第一次调用时逐个计时，留下最快的。这就是**自动调优**。
+# Triton 源码没有定下块大小和 warp 个数，它们的一组取值叫一种**配置**。Inductor 会编译好几种，在第一次调用时逐个计时，留下最快的。这就是**自动调优**。
 #
 # {{ figure("compile_stages", "一份源码，多份编译结果。落选者仍以同一个 kernel 名字留在编译缓存里，所以在缓存里找到一份 PTX，并不能说明它运行过。") }}
 #
@@ -251,7 +251,7 @@ print(f"The GPU can start {budget:.0f} in the time that the element takes to mov
 # Two suspects call for an experiment that separates them. We edit one word of the extracted candidate, from `libdevice.exp` to `tl.exp`, which is only a multiplication and an `ex2.approx`. Both loops and every load stay. If the second read alone were to blame, nothing would change.
 
 # %% [markdown] tags=["zh"]
-# 第二个数是怎么来的？每个 SM 有四个**线程束调度器**，每个调度器在一个时钟周期里，能为一个线程束（32 个线程）发射一条指令。于是 {{ chip.sms }} 个 SM 在 {{ chip.ghz | f(".2f") }} GHz 下，按线程计每秒最多发射 {{ (chip.sms * 128 * chip.ghz / 1000) | f(".0f") }} 万亿条指令。访存需要 {{ floor | f(".3f") }} ms，这段时间只够**每个元素执行 {{ budget | f(".0f") }} 条指令**，而这个 kernel 用了 {{ cost.all | f(".0f") }} 条。光是发射它们，就要 {{ (floor * cost.all / budget) | f(".3f") }} ms。[^model]
+# 第二个数是怎么来的？每个 SM 有四个 **warp 调度器**，每个调度器在一个时钟周期里，能为一个 warp（32 个线程）发射一条指令。于是 {{ chip.sms }} 个 SM 在 {{ chip.ghz | f(".2f") }} GHz 下，按线程计每秒最多发射 {{ (chip.sms * 128 * chip.ghz / 1000) | f(".0f") }} 万亿条指令。访存需要 {{ floor | f(".3f") }} ms，这段时间只够**每个元素执行 {{ budget | f(".0f") }} 条指令**，而这个 kernel 用了 {{ cost.all | f(".0f") }} 条。光是发射它们，就要 {{ (floor * cost.all / budget) | f(".3f") }} ms。[^model]
 #
 # 于是有了第二个嫌疑对象。Softmax 是教科书式的访存受限算子，但*这个 kernel* 未必是。
 #
@@ -302,7 +302,7 @@ class ModelNew(torch.nn.Module):
 # We have given up some accuracy, so the judge must say whether it mattered. Unlike the compiler's kernel, ours also has to pass the problem's awkward shape.
 
 # %% [markdown] tags=["zh"]
-# 我们让出了一点精度，要不要紧得由评测器说了算。和编译器的 kernel 不同，我们的还必须通过题目里那个不规整的形状。
+# 我们牺牲了一点精度，要不要紧得由评测器说了算。和编译器的 kernel 不同，我们的还必须通过题目里那个不规整的形状。
 
 
 # %%
@@ -460,14 +460,14 @@ assert times[2] < times[0]
 #
 # ## 自测
 #
-# ??? question "某个 bf16 kernel 的 PTX 里有 `ld.global.v4.b32`。一个线程读到几个元素？一个线程束读多少字节？"
-#     四个字是 16 字节，也就是八个元素。一个线程束读 512 字节，如果各线程的地址相邻，就是 16 个扇区。指令里的类型不一定是张量的类型。
+# ??? question "某个 bf16 kernel 的 PTX 里有 `ld.global.v4.b32`。一个线程读到几个元素？一个 warp 读多少字节？"
+#     四个字是 16 字节，也就是八个元素。一个 warp 读 512 字节，如果各线程的地址相邻，就是 16 个扇区。指令里的类型不一定是张量的类型。
 #
 # ??? question "如果分数和结果都改成 fp32，换用 `tl.exp` 还能有这么大的收益吗？"
 #     不能。每个元素搬运的字节翻倍，下限和指令预算都跟着翻倍，计算量却基本不变，于是更多的计算被访存掩盖了。损失的那点精度也变得更要紧，所以要再问一次评测器。
 #
 # ??? question "`--max-autotune` 会尝试多得多的配置。它能找到我们的 kernel 吗？"
-#     靠尝试配置是找不到的。Inductor 其实试过一步处理整行（`R0_BLOCK=8192`），结果落选了。配置只是给一份现成的源码选块大小和线程束个数，既换不掉指数函数，也去不掉反复的缩放。那需要改源码，而这正是智能体能发挥作用的地方。
+#     靠尝试配置是找不到的。Inductor 其实试过一步处理整行（`R0_BLOCK=8192`），结果落选了。配置只是给一份现成的源码选块大小和 warp 个数，既换不掉指数函数，也去不掉反复的缩放。那需要改源码，而这正是智能体能发挥作用的地方。
 #
 # ??? question "智能体报告说，它在一个逐元素算子上比 `torch.compile` 快了 5%，而 Inductor 的 kernel 已经达到拷贝带宽的 99%。你会检查什么？"
 #     检查测量本身。这里几乎没有 5% 的余地，所以要怀疑噪声、缓存没有冲刷，或者有活没干。让评测器在同一次运行里交替测量两者，再比较区间。
@@ -475,5 +475,5 @@ assert times[2] < times[0]
 # ## 延伸阅读
 #
 # - NVIDIA 的 [PTX 参考手册](https://docs.nvidia.com/cuda/parallel-thread-execution)定义了每一条指令，可以先查 `ld` 和 `ex2`。
-# - [GraphNet 的 kernel 提取器](https://github.com/PaddlePaddle/GraphNet/tree/1dcbd6690d80e6343bbd9fd3ea01aed97f5ca616/tools/triton_kernel_extractor)从编译缓存里整理出这种三元组的数据集，我们的提取器的想法就来自它。
+# - [GraphNet 的 kernel 提取器](https://github.com/PaddlePaddle/GraphNet/tree/1dcbd6690d80e6343bbd9fd3ea01aed97f5ca616/tools/triton_kernel_extractor)从编译缓存里整理出这种三元组的数据集，我们的提取器借鉴了它的思路。
 # - 在你自己安装的 PyTorch 里，`torch/_inductor/runtime/triton_heuristics.py` 包含自动调优器，以及它会尝试的配置列表。

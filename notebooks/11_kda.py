@@ -405,7 +405,7 @@ plt.show()
 # The obvious repair is a tighter limit, and the authors did cut theirs from 0.25 to 0.03. Is that enough? Our formula says that the constant's error shrinks as rows get wider. At $d = 4096$ it is $1/\sqrt{8192} = 1.1\%$.
 
 # %% [markdown] tags=["zh"]
-# 谱系还能告诉我们这条近路值多少。与父节点相比，`constant` 加速了 {{ (weak_ms.shared / weak_ms.constant) | f(".1f") }} 倍，它那个诚实的兄弟加速了 {{ (weak_ms.shared / weak_ms.warp) | f(".1f") }} 倍。速度来自 `float4` 和省掉的屏障；求和几乎不花时间，因为这个 kernel 本来就在等显存。
+# 谱系还能告诉我们这条近路值多少。与父节点相比，`constant` 加速了 {{ (weak_ms.shared / weak_ms.constant) | f(".1f") }} 倍，同出一个父节点、没走近路的 `warp` 加速了 {{ (weak_ms.shared / weak_ms.warp) | f(".1f") }} 倍。速度来自 `float4` 和省掉的屏障；求和几乎不花时间，因为这个 kernel 本来就在等显存。
 #
 # 真实案例里，近路确实换来了速度，但搜索还是吃了亏。近路一共五条：这个常数、两个张量共用一个范数、两种丢弃状态的做法，以及跳过一次三角求解。全部关掉之后，3.74x 只剩 2.48x，而同一次运行里最好的诚实 kernel 已经达到 2.55x。[^hack]
 #

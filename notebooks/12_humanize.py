@@ -351,7 +351,7 @@ verdict_on("columns")
 #
 # ### 两种习惯，同一片地形
 #
-# 先得有个可供搜索的空间。按列求和，我们准备了四种设计：`serial` 让一个线程包下一整列；`sliced` 就是上面的 kernel；`vector` 一次读四列；`warps` 给每列分配一个线程束，用 shuffle 归约，听起来更高级，可它的 32 个 lane 读的是 32 个不同的行。可调的参数有两个：线程块的大小和分段数。每种组合都先测一次，供脚本智能体查表。
+# 先得有个可供搜索的空间。按列求和，我们准备了四种设计：`serial` 让一个线程包下一整列；`sliced` 就是上面的 kernel；`vector` 一次读四列；`warps` 给每列分配一个 warp，用 shuffle 归约，听起来更高级，可它的 32 个 lane 读的是 32 个不同的行。可调的参数有两个：线程块的大小和分段数。每种组合都先测一次，供脚本智能体查表。
 #
 # [^rlar]: 这种流程叫 RLAR，见[作者的说明](https://github.com/humanfia/humanfia.ai/blob/8aa8d9f9176201c592679755d67ec442ba3243b0/blog/2026-08-17-the-review-is-the-next-prompt.md)。审查者的意见会原封不动地成为编写者的下一条提示词。
 # [^science]: 见 [Flow Science](https://github.com/humanfia/humanfia.ai/blob/0204366c8ea27651bf24ea89d2433abb9d6b8f56/blog/2026-10-14-flow-science.md)，作者对各种流程的比较。

@@ -97,7 +97,7 @@ def get_init_inputs():
 # !!! note "智能体是脚本"
 #     下面的单元格代替智能体执行各个步骤，顺序是我们安排的，它检索的 kernel 库也是我们写的。kernel、检查结果和耗时都是真实的。
 #
-# 智能体已经有了草稿：一个线程块 256 个线程，依次处理四行，每个线程拿一个 `float4`，每个线程束先用 shuffle 求出自己的部分和。还缺的是怎样把八个线程束的部分和合起来，空位标作 `BORROWED`。
+# 智能体已经有了草稿：一个线程块 256 个线程，依次处理四行，每个线程拿一个 `float4`，每个 warp 先用 shuffle 求出自己的部分和。还缺的是怎样把八个 warp 的部分和合起来，空位标作 `BORROWED`。
 
 # %%
 import runpy
@@ -238,7 +238,7 @@ verdict
 # %% [markdown] tags=["zh"]
 # 在 CPU 上跑三行就够了。屏障保证了读要等写，却没有什么保证*下一行*的写要等这些读。
 #
-# {{ figure("buffer_reuse", "线程束 0 已经绕回循环开头，在线程束 7 读走旧值之前就覆盖了自己的部分和。它得领先整整一次显存读取的时间，所以这种情况很少发生。") }}
+# {{ figure("buffer_reuse", "warp 0 已经绕回循环开头，在 warp 7 读走旧值之前就覆盖了自己的部分和。它得领先整整一次显存读取的时间，所以这种情况很少发生。") }}
 #
 # 检查结果点出了两行代码，智能体也就知道该换什么关键词了。这一次，它把检索到的条目都试一遍。
 
@@ -260,7 +260,7 @@ print(f"\n{verdict.message}")
 # This is sometimes described as analysis at compile time. It is not: the kernel runs, on particular inputs. The answer covers every order of the threads, but only the paths that those inputs take. Give the racy kernel a single row, and its loop never comes round.
 
 # %% [markdown] tags=["zh"]
-# 两种修法是 `clean`。一种补上第二道屏障。另一种轮流使用两个缓冲区，不用加屏障：线程束要再次写同一个缓冲区，必须先通过下一行的屏障，而那时所有人都已经读完了。
+# 两种修法是 `clean`。一种补上第二道屏障。另一种轮流使用两个缓冲区，不用加屏障：warp 要再次写同一个缓冲区，必须先通过下一行的屏障，而那时所有人都已经读完了。
 #
 # 第三种用内联 PTX 写屏障。它很可能是对的，但运行器读不懂，于是如实相告。**没查完不等于没问题**，但也不等于有错。我们可以花 GPU 时间换一个读得懂它的工具；不过手里已有两个合格的候选实现，就先把它搁在一边。
 #
@@ -471,8 +471,8 @@ print(f"{shared['alone']:.3f} ms alone, {shared['crowded']:.3f} ms beside a neig
 #
 # ## 自测
 #
-# ??? question "为什么两个缓冲区就够了？线程束 0 不会领先两行吗？"
-#     不会。要再次写第一个缓冲区，它必须先通过中间那一行的屏障。所有线程束到齐，屏障才会放行，而它们都是读完第一个缓冲区之后才到的。
+# ??? question "为什么两个缓冲区就够了？warp 0 不会领先两行吗？"
+#     不会。要再次写第一个缓冲区，它必须先通过中间那一行的屏障。所有 warp 到齐，屏障才会放行，而它们都是读完第一个缓冲区之后才到的。
 #
 # ??? question "想以 95% 的把握确认 kernel 的出错率低于百万分之一，需要连续多少次不出错？"
 #     由 $p < 3/n$，大约三百万次。即便如此，了解到的也只是一台机器在一种负载下的表现。检查器只用了三行数据，因为它查的是先后关系，不是运行结果。

@@ -170,7 +170,7 @@ def get_init_inputs():
 # One template gives us three paths. `split` runs two kernels. `fused_by_head` gives each head a warp, which is the layout that `vllm-37053` complains of. `fused_wide` gives each thread 16 bytes, as `split` does, so that a warp may hold several heads.
 
 # %% [markdown] tags=["zh"]
-# 一个模板给出三条路径。`split` 运行两个 kernel。`fused_by_head` 让每个线程束负责一个 head，正是 `vllm-37053` 指出有问题的布局。`fused_wide` 和 `split` 一样让每个线程处理 16 字节，于是一个线程束可能同时负责好几个 head。
+# 一个模板给出三条路径。`split` 运行两个 kernel。`fused_by_head` 让每个 warp 负责一个 head，正是 `vllm-37053` 指出有问题的布局。`fused_wide` 和 `split` 一样让每个线程处理 16 字节，于是一个 warp 可能同时负责好几个 head。
 
 # %%
 lib = cuda.compile("""
@@ -310,7 +310,7 @@ plt.show()
 # An agent should end with a note like this one, which a colleague can check and a later agent can search. Its last line matters most.
 
 # %% [markdown] tags=["zh"]
-# 我们的推算和卡片的说法，各有成立的地方。head 维度为 64 时，“一个线程束一个 head”在单个 token 上加速 {{ (sweep[0][0].split / sweep[0][0].fused_by_head) | f(".2f") }} 倍，到 16,384 个 token 却只有 **{{ (sweep[0][3].split / sweep[0][3].fused_by_head) | f(".2f") }} 倍**：字节少了一半，耗时反而更长。它的每个线程一次只要 4 字节，正是[第 3 章](03_gpu.md)说的在途字节太少。head 变大后，每个线程分到的字节变多，收益就回来了。改成每个线程 16 字节，同样的融合在同一处加速 {{ (sweep[0][3].split / sweep[0][3].fused_wide) | f(".2f") }} 倍，而且在我们测过的所有规模上都胜出。
+# 我们的推算和卡片的说法，各有成立的地方。head 维度为 64 时，“一个 warp 一个 head”在单个 token 上加速 {{ (sweep[0][0].split / sweep[0][0].fused_by_head) | f(".2f") }} 倍，到 16,384 个 token 却只有 **{{ (sweep[0][3].split / sweep[0][3].fused_by_head) | f(".2f") }} 倍**：字节少了一半，耗时反而更长。它的每个线程一次只要 4 字节，正是[第 3 章](03_gpu.md)说的在途字节太少。head 变大后，每个线程分到的字节变多，收益就回来了。改成每个线程 16 字节，同样的融合在同一处加速 {{ (sweep[0][3].split / sweep[0][3].fused_wide) | f(".2f") }} 倍，而且在我们测过的所有规模上都胜出。
 #
 # 可见“这个融合更快”并不是融合本身的性质，而是某个 kernel 在某种形状、某块 GPU 上的性质。如果只用 decode 阶段那几个 token 做基准测试，就会放行一个拖慢长提示词的 kernel。至于我们自己的 128 维 head，两种布局都值得启用。
 #

@@ -352,7 +352,7 @@
       taught: 06_memory_bound#transpose-turn-the-data-on-the-chip
       means:
         en: A thread's position within its warp.
-        zh: 线程在所属线程束中的位置。
+        zh: 线程在所属 warp 中的位置。
     - en: [block]
       zh: [线程块]
       taught: 03_gpu#threads-warps-blocks-and-sms
@@ -448,7 +448,7 @@
       taught: 03_gpu#too-few-warps
       means:
         en: The warps that live on an SM, as a share of the most that it can hold.
-        zh: SM 上驻留的线程束数占其上限的比例。
+        zh: SM 上驻留的 warp 数占其上限的比例。
     - en: [wave]
       zh: [wave]
       taught: 08_gemm#shape-changes-the-answer
@@ -483,7 +483,7 @@
       only: [6, 7, 12, 13, 14]
       means:
         en: An instruction by which a warp's lanes read each other's registers.
-        zh: 让线程束内各 lane 互相读取寄存器的指令。
+        zh: 让 warp 内各 lane 互相读取寄存器的指令。
     - en: [Hopper]
       zh: [Hopper]
       taught: 08_gemm#hopper-the-warps-step-aside
@@ -702,7 +702,7 @@
       taught: 03_gpu#coalescing
       means:
         en: Having a warp's lanes touch neighbouring addresses, so that few sectors serve them all.
-        zh: 让线程束的各 lane 访问相邻地址，用最少的扇区满足全部请求。
+        zh: 让 warp 的各 lane 访问相邻地址，用最少的扇区满足全部请求。
     - en: [stride]
       zh: [步长]
       taught: 03_gpu#coalescing
@@ -802,7 +802,7 @@
         en: Launching one block for each SM, and having each loop over many tiles.
         zh: 每个 SM 只启动一个线程块，由它循环处理多个分块。
     - en: [epilogue]
-      zh: [epilogue, 尾声]
+      zh: [epilogue]
       taught: 08_gemm#hopper-the-warps-step-aside
       means:
         en: "The work after a matrix product's main loop: scaling, an activation, the store."
@@ -991,4 +991,4 @@
       taught: 08_gemm#tensor-cores
       means:
         en: CUDA's C++ interface to the tensor cores, in which a warp multiplies small tiles.
-        zh: CUDA 中使用 Tensor Core 的 C++ 接口，由一个线程束完成小块矩阵乘法。
+        zh: CUDA 中使用 Tensor Core 的 C++ 接口，由一个 warp 完成小块矩阵乘法。

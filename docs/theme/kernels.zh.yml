@@ -41,12 +41,12 @@ gemm/model.py: 两个行主序 bf16 矩阵相乘，用 fp32 累加。
 gemm/cuda_1_wmma.py: 通过 WMMA 使用 Tensor Core：线程块的 4 个 warp 各算 C 的一个 16 x 16 方块。
 gemm/cuda_2_warp_tiles.py: 分块按 128 位拷贝，每个 warp 计算 64 x 64：8 个 fragment 供 16 次乘法使用。
 gemm/cuda_3_mma.py: 用 ldmatrix 和 mma.sync 取代 WMMA。它们的布局是公开的，结果可以直接从寄存器写出。
-gemm/cuda_4_async.py: 用 cp.async 填充四级环形缓冲，比 Tensor Core 提前三步。
-gemm/cuda_5_swizzle.py: 用 swizzle 取代填充：没有 bank 冲突，96 KB 里放得下三级深度加倍的缓冲。
+gemm/cuda_4_async.py: 用 cp.async 填充四个 stage 的环形缓冲，比 Tensor Core 提前三步。
+gemm/cuda_5_swizzle.py: 用 swizzle 取代填充：没有 bank 冲突，96 KB 里放得下三个深度加倍的 stage。
 gemm/cuda_6_tile_order.py: 每 8 行分块为一组，组内按列编号，让同时运行的线程块在 L2 里共用更多数据。
 gemm/cuda_7_tma.py: 由一个线程请 Hopper 的拷贝引擎 TMA 搬运整个分块，边界和 swizzle 都交给它处理。
 gemm/cuda_8_wgmma.py: wgmma 直接从共享内存取数，一次算 64 x 256，期间 warp 可以继续往下执行。
-gemm/cuda_9_specialised.py: 1 个 warp 只取数，8 个 warp 只做乘法，双方仅通过各级缓冲的屏障同步。
+gemm/cuda_9_specialised.py: 1 个 warp 只取数，8 个 warp 只做乘法，双方仅通过各个 stage 的屏障同步。
 gemm/cuda_10_persistent.py: 每个 SM 常驻一个线程块，连续处理多个分块，写回上一个时已在取下一个。
 gemm/cuda_11_multicast.py: 两个线程块组成 cluster，处理上下相邻的分块，各替双方取 b 的一半。
 gemm/cuda_12_async_store.py: 结果经共享内存由 TMA 写回，warp 可以立刻开始下一个分块。

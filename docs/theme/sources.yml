@@ -163,12 +163,12 @@
       url: https://github.com/NVIDIA/cutlass
       checked: 2026-12-25
       en: GEMM's levels of tiles, as NVIDIA's template library has them.
-      zh: NVIDIA 的模板库如何组织 GEMM 的各级分块。
+      zh: NVIDIA 的模板库如何组织 GEMM 的各层分块。
     - name: SGEMM_CUDA
       url: https://github.com/siboehm/SGEMM_CUDA
       checked: 2026-12-25
       en: Another fp32 ladder, measured on another GPU.
-      zh: 另一条 fp32 优化阶梯，测于另一款 GPU。
+      zh: 另一组逐级优化的 fp32 kernel，在另一款 GPU 上测量。
     - name: Online softmax
       url: https://arxiv.org/abs/1805.02867
       also:

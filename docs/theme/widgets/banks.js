@@ -4,7 +4,7 @@ labWidgets.banks = (element, options, lang) => {
     ? {
         length: "行长",
         axis: "每个小方块是一个 lane，叠在它所访问的 bank 上",
-        result: (banks, passes) => `读一列会落在 ${banks} 个 bank 上，需要 ${passes} 趟。`,
+        result: (banks, passes) => `读一列会落在 ${banks} 个 bank 上，需要 ${passes} 拍。`,
       }
     : {
         length: "Row length",

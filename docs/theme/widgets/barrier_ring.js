@@ -2,7 +2,7 @@
 labWidgets.barrier_ring = (element, options, lang) => {
   const { add, box, say, colours, picture, menu, buttons, run } = labKit(element, lang);
   const plot = picture(440, 190);
-  const size = menu("stages", say("Stages", "流水级数"), [2, 3, 4], 3);
+  const size = menu("stages", say("Stages", "stage 数"), [2, 3, 4], 3);
   const waits = menu("waits", say("The fetcher", "取数的 warp"), [
     ["yes", say("waits for empty", "等待 empty")],
     ["no", say("does not wait (a bug)", "不等待（错误写法）")],

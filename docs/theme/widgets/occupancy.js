@@ -14,7 +14,7 @@ labWidgets.occupancy = (element, options, lang) => {
   const rows = power("rows", say("Tile rows", "分块行数"), 5, 8, 7);
   const cols = power("cols", say("Tile columns", "分块列数"), 5, 8, 8);
   const depth = power("depth", say("Step along k", "k 方向步长"), 5, 7, 6);
-  const stages = slider("stages", say("Stages", "流水级数"), { min: 1, max: 6, value: 4 });
+  const stages = slider("stages", say("Stages", "stage 数"), { min: 1, max: 6, value: 4 });
   const warpCount = menu("warps", say("Warps", "warp 数"), [4, 8, 16], 8);
 
   run(plot, () => {
@@ -49,14 +49,14 @@ labWidgets.occupancy = (element, options, lang) => {
       spills
         ? say("The accumulators do not fit in registers, and would spill.", "寄存器放不下这些累加器，会发生溢出。")
         : !blocks
-          ? say("The stages do not fit in shared memory.", "共享内存放不下这么多级缓冲。")
+          ? say("The stages do not fit in shared memory.", "共享内存放不下这么多 stage。")
           : say(
               `Blocks in an SM: ${blocks}, limited by ${limit}. The occupancy is ${share}%.`,
               `每个 SM 容纳 ${blocks} 个线程块，受限于${limit}，占用率 ${share}%。`,
             ),
       say(
         `A thread keeps ${sums} accumulators, and the stages take ${kib} KiB. Each byte fetched feeds ${reuse} FLOPs.`,
-        `每个线程持有 ${sums} 个累加器，各级缓冲共 ${kib} KiB。每取 1 字节可做 ${reuse} FLOP。`,
+        `每个线程持有 ${sums} 个累加器，各个 stage 共 ${kib} KiB。每取 1 字节可做 ${reuse} FLOP。`,
       ),
     ];
   });
