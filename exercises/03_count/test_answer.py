@@ -12,6 +12,7 @@ class Tally:
 
     def __init__(self):
         self.flops = self.elements = 0
+        self.outputs = []  # the elements that each kernel writes
 
     def __add__(self, other):
         self.flops += 1
@@ -24,8 +25,32 @@ class Tally:
 
     def launch(self, kernel, *inputs):
         output = kernel(*inputs)
+        self.outputs.append(output.size)
         self.elements += sum(tensor.size for tensor in (*inputs, output))
         return output
+
+
+def explain(moved, tally, itemsize):
+    """Name the mistake that gives exactly this count of bytes, if there is one."""
+    output = tally.outputs[-1] * itemsize
+    if moved == tally.elements:
+        return tr(
+            "Yours is the number of elements, and each of them takes itemsize bytes.",
+            "你算出的是元素个数，而每个元素占 itemsize 字节。",
+        )
+    if moved != tally.elements * itemsize - output:
+        return None
+    if len(tally.outputs) > 1:  # t is as large as the output, so the count cannot tell them apart
+        return tr(
+            f"The missing {output} bytes are one pass over a tensor of x's size. Did you count "
+            "writing t, reading it back, and writing the output?",
+            f"少的 {output} 字节正好是 x 的大小。写 t、读回 t、写输出，都算上了吗？",
+        )
+    return tr(
+        f"The missing {output} bytes are the size of the output. Writing a result moves bytes, "
+        "just as reading an input does. Did you count it?",
+        f"少的 {output} 字节正好是输出的大小。写出结果和读取输入一样要搬运数据，你算上了吗？",
+    )
 
 
 def compare(function, shape, tally, about_flops, about_bytes):
@@ -41,12 +66,11 @@ def compare(function, shape, tally, about_flops, about_bytes):
             f"{call} counts {flops} FLOPs, but running it takes {tally.flops}. {about_flops}",
             f"{call} 算出 {flops} FLOP，实际运行需要 {tally.flops}。{about_flops}",
         )
-        assert moved == tally.elements * itemsize, tr(
-            f"{call} counts {moved} bytes, but {tally.elements} elements of {itemsize} bytes "
-            f"must move. {about_bytes}",
-            f"{call} 算出 {moved} 字节，但需要搬运 {tally.elements} 个元素，每个 {itemsize} 字节。"
-            f"{about_bytes}",
-        )
+        needed = tally.elements * itemsize
+        assert moved == needed, tr(
+            f"{call} counts {moved} bytes, but {needed} bytes must move. ",
+            f"{call} 算出 {moved} 字节，但需要搬运 {needed} 字节。",
+        ) + (explain(moved, tally, itemsize) or about_bytes)
 
 
 def test_fused(answer):

@@ -1,6 +1,7 @@
 import runpy
 from pathlib import Path
 
+import pytest
 import torch
 
 from harness_min import cuda
@@ -9,8 +10,31 @@ from harness_min.course.wording import tr
 checks = runpy.run_path(str(Path(__file__).parents[1] / "checks.py"))
 
 
+def explain_a_missing_broadcast(answer):
+    """Fail with the reason, if one lane finds the maximum and the rest keep a partial one."""
+    x = torch.eye(32) + 1  # a column for each lane; row i has its maximum, 2, in column i
+    try:
+        subtracted = x - answer.module.ModelNew()(x)
+    except Exception:
+        return  # another mistake, which the judge has described
+    if subtracted.shape != x.shape or not ((subtracted == 1) | (subtracted == 2)).all():
+        return
+    knowing = (subtracted == 2).all(dim=0).nonzero().flatten().tolist()
+    assert len(knowing) != 1, tr(
+        f"Only lane {knowing[0]} always ends up with the row's maximum; the other lanes subtract "
+        "the maximum of a part of the row. The reduction works, but its result is not "
+        "broadcast. Which shuffle lets every lane read one lane's value?",
+        f"只有 lane {knowing[0]} 总能拿到整行的最大值，其余 lane 减去的只是一部分元素的最大值。"
+        "归约本身没错，但结果没有广播出去。哪一种 shuffle 能让所有 lane 读到同一个 lane 的值？",
+    )
+
+
 def test_every_shape_is_right(answer):
-    answer.judge(device="cpu")  # on a GPU machine too: the CPU runner sees more mistakes
+    try:
+        answer.judge(device="cpu")  # on a GPU machine too: the CPU runner sees more mistakes
+    except pytest.fail.Exception:
+        explain_a_missing_broadcast(answer)
+        raise
 
 
 def test_the_maximum_is_found_in_every_position(answer):

@@ -12,13 +12,23 @@ from harness_min.backends import interpreter
 from harness_min.course import catalog
 from harness_min.course.grader.client import Grader
 from harness_min.course.grader.speed import letter
-from harness_min.course.wording import default_language
+from harness_min.course.wording import default_language, tr
 
 FOLDERS = catalog.folders()
 SOLUTIONS = catalog.ROOT / "exercises" / "solutions"
 CHINESE = re.compile(r"[\u4e00-\u9fff]")
 # Failing for one of these would prove nothing about the exercise's tests.
 ACCIDENTS = ("NameError", "ImportError", "ModuleNotFoundError")
+# Mistakes with a message of their own: (exercise, its English and Chinese words, who must get it).
+LESSONS = [
+    ("01_first_kernel", "a single thread", "单个线程", ["wrong_one_thread", "wrong_idle_threads"]),
+    ("03_count", "60 bytes are the size of the output", "输出的大小", ["wrong_no_output"]),
+    ("03_count", "reading it back", "读回 t", ["wrong_free_temporary"]),
+    ("03_count", "the number of elements", "元素个数", ["wrong_elements"]),
+    ("06_warp_reduction", "not broadcast", "没有广播", ["wrong_lane_zero_only"]),
+    ("07_online_softmax", "peak starts at -inf", "初值是 -inf", ["wrong_infinite_start"]),
+    ("07_online_softmax", "the old peak", "旧的 peak", ["wrong_no_rescale"]),
+]
 
 
 def cases(*patterns, starter=False):
@@ -42,6 +52,7 @@ def grade(tmp_path_factory):
     language = default_language()
     graders = {device: Grader(180, device, False, language) for device in ("cpu", "cuda")}
     graders["timed"] = Grader(180, "cuda")
+    graders["chinese"] = Grader(180, "cpu", False, "zh")
 
     def grade(folder: Path, file: Path, device: str):
         exercise = catalog.load(folder)
@@ -83,6 +94,20 @@ def test_the_starter_or_a_wrong_answer_fails(grade, folder, file, device):
     assert result.cause not in ("syntax", "encoding", "unreadable"), result.detail
     if file.name != "starter.py":
         assert not any(line.startswith(ACCIDENTS) for line in result.detail.splitlines())
+    for name, english, chinese, answers in LESSONS:
+        if name == folder.name:  # the answers with that mistake get its message, and no others do
+            taught = tr(english, chinese) in result.detail
+            assert taught == (file.stem in answers), result.detail
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "answer"),
+    [pytest.param(name, zh, files[0], id=f"{name}-{files[0]}") for name, _, zh, files in LESSONS],
+)
+def test_a_common_mistake_is_explained_in_chinese(grade, name, words, answer):
+    folder = SOLUTIONS.parent / name
+    result = grade(folder, SOLUTIONS / name / f"{answer}.py", "chinese")
+    assert result.status == "failed" and words in result.detail, result.detail
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
