@@ -298,8 +298,8 @@ def run(parts: Sequence[str], setting: Setting, prepare: bool, keep: Callable[[R
             for part in parts
             if part in SIDES
         }
-        ours = {part: [*pools[part].values()][-1] if part in pools else process() for part in parts}
-        captures = {part: ours[part].submit(capture, part, setting) for part in parts}
+        capturers = {part: process() for part in parts}
+        captures = {part: capturers[part].submit(capture, part, setting) for part in parts}
         tables = {}
         for part, job in captures.items():
             if error := job.exception():
@@ -314,7 +314,7 @@ def run(parts: Sequence[str], setting: Setting, prepare: bool, keep: Callable[[R
                 if name == "swapped":  # apply's training step in fp32 leaves no room for the peers
                     wait(jobs[-1:])
         if "stride" in tables:  # it times nothing
-            jobs.append(ours["stride"].submit(stride, setting))
+            jobs.append(capturers["stride"].submit(stride, setting))
         for job in as_completed(jobs):
             if error := job.exception():
                 traceback.print_exception(error)

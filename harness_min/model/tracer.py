@@ -45,8 +45,7 @@ class Tracer(TorchFunctionMode):
         with ExitStack() as stack:
             stack.enter_context(uncompiled())  # a compiled part must show its torch calls too
             for site in sites:
-                wrapped = self._wrap(site, getattr(site.holder, site.attribute))
-                stack.callback(Patch(site.holder, site.attribute, wrapped).undo)
+                stack.enter_context(_diverted(site, functools.partial(self._call, site)))
             stack.enter_context(self._listener).watch(torch.nn.Module)
             with self:
                 yield
@@ -74,26 +73,22 @@ class Tracer(TorchFunctionMode):
                 frame.record(function, args, kwargs or {}, result)
         return result
 
-    def _wrap(self, site: Site, function: Any) -> Any:
-        @functools.wraps(function, updated=())
-        def traced(*args: Any, **kwargs: Any) -> Any:
-            if self._paused:
-                return function(*args, **kwargs)
-            with self._pause():
-                frame = Frame(site, function, args, kwargs, self._device, self._listener)
-                if site.module is None:
-                    modules = [f.site.module for f in self._frames if f.site.module is not None]
-                    site.callers.update(modules[-1:])
-            self._frames.append(frame)
-            try:
-                result = function(*args, **kwargs)
-            finally:
-                self._frames.pop()
-            with self._pause():
-                self._finish(frame, result)
-            return result
-
-        return traced
+    def _call(self, site: Site, function: Any, args: Any, kwargs: Any) -> Any:
+        if self._paused:
+            return function(*args, **kwargs)
+        with self._pause():
+            frame = Frame(site, function, args, kwargs, self._device, self._listener)
+            if site.module is None:
+                modules = [f.site.module for f in self._frames if f.site.module is not None]
+                site.callers.update(modules[-1:])
+        self._frames.append(frame)
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self._frames.pop()
+        with self._pause():
+            self._finish(frame, result)
+        return result
 
     def _finish(self, frame: Frame, result: Any) -> None:
         try:
@@ -116,3 +111,24 @@ class Tracer(TorchFunctionMode):
             yield
         finally:
             self._paused = False
+
+
+@contextmanager
+def _diverted(site: Site, to: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
+    """For a while, turn a site's calls into `to(function, args, kwargs)`.
+
+    Others may keep the wrapper for good, as torch's own tables of functions do. So afterwards it
+    calls the function alone, and holds neither the tracer nor the model.
+    """
+    function, targets = getattr(site.holder, site.attribute), [to]
+
+    @functools.wraps(function, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return targets[0](function, args, kwargs) if targets else function(*args, **kwargs)
+
+    patch = Patch(site.holder, site.attribute, wrapper)
+    try:
+        yield
+    finally:
+        patch.undo()
+        targets.clear()

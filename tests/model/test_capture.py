@@ -1,7 +1,9 @@
 """What `capture` makes of a model. No judge runs here: test_apply.py has the library's starts."""
 
 import copy
+import gc
 import runpy
+import weakref
 from pathlib import Path
 
 import pytest
@@ -194,6 +196,24 @@ def test_a_training_step_asks_for_gradients_and_leaves_the_model_as_it_was(tmp_p
     )
     assert all(torch.equal(x, before[name]) for name, x in module.state_dict().items())
     assert all(p.grad is None and "forward" not in vars(m) for m in module for p in m.parameters())
+
+
+def test_a_model_can_be_freed_after_capture_though_a_traced_function_was_kept(tmp_path):
+    kept = []
+
+    def keeps(x):
+        kept.append(F.cross_entropy)  # as an import in the middle of a call does
+        return x.sin()
+
+    module = nn.Sequential(nn.Linear(8, 8), Apply(keeps))
+    model.capture(module, (torch.ones(2, 8),), out=tmp_path, only=[])
+    assert any(function is not F.cross_entropy for function in kept)
+    weight = weakref.ref(module[0].weight)
+    del module
+    gc.collect()
+    assert weight() is None
+    logits, target = torch.randn(2, 8), torch.tensor([1, 5])
+    assert all(function(logits, target) == F.cross_entropy(logits, target) for function in kept)
 
 
 def test_autocast_is_part_of_the_problem(tmp_path):
