@@ -63,8 +63,8 @@ class Geometry:
 
     @classmethod
     def of(cls, items: Any) -> "Geometry":
-        if type(items) is tuple and len(items) == 2 and type(items[0]) is type(items[1]) is int:
-            return _plain_geometry(*items)
+        if type(items) is tuple and set(map(type, items)) == {int}:
+            return _plain_geometry(items)
         return cls._checked(items)
 
     @classmethod
@@ -86,9 +86,9 @@ class Geometry:
 
 
 @functools.lru_cache(maxsize=1024)
-def _plain_geometry(blocks: int, threads: int) -> Geometry:
+def _plain_geometry(items: tuple[int, ...]) -> Geometry:
     """The same few shapes are launched over and over, and checking one takes microseconds."""
-    return Geometry._checked((blocks, threads))
+    return Geometry._checked(items)
 
 
 def _dim3(value: Any, what: str, limits: Dim3) -> Dim3:
@@ -140,8 +140,13 @@ class Parameter:
                     pass  # it does not fit, and _value says why
             return _value(element, value)
 
+        def structure(value: Any) -> bytes:
+            if type(value) is Blob:
+                return value.data
+            return value if type(value) is bytes else _value(element, value)
+
         form = _FORMS.get(_DTYPES.get(element))
-        return pointer if self.is_pointer else number
+        return pointer if self.is_pointer else number if element in _DTYPES else structure
 
 
 def parameters(kernel: str, demangled: str, source: str) -> tuple[Parameter, ...]:
@@ -228,6 +233,8 @@ def _value(kind: str, value: Any) -> bytes:
             return value.data if isinstance(value, Blob) else value
         how = "cuda.tensor_map(...)" if kind == _TENSOR_MAP else "its bytes (see struct.pack)"
         raise ValueError(f"the argument is {type(value).__name__}; pass {how}")
+    if dtype == torch.bool and type(value) is bool:
+        return bytes([value])
     if not isinstance(value, numbers.Real):
         advice = "; a tensor needs a pointer parameter" if isinstance(value, torch.Tensor) else ""
         raise ValueError(f"the argument is {type(value).__name__}, not a number{advice}")

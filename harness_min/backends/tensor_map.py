@@ -10,7 +10,12 @@ from harness_min.backends import driver
 from harness_min.backends.arguments import Blob
 from harness_min.backends.errors import LaunchError, Unsupported
 
+Sizes = tuple[int, ...]
+
 _BYTES = 128
+# torch reuses addresses, so each training step asks for the same maps: some 60 for each layer.
+# They come round in a cycle, so a cache that is one short would never have the next.
+_KEPT = 2**14
 _SWIZZLES = {0: "NONE", 32: "32B", 64: "64B", 128: "128B"}
 _TYPES = {
     torch.float64: "FLOAT64",
@@ -31,18 +36,11 @@ def tensor_map(tensor: torch.Tensor, box: Sequence[int], swizzle: int = 0) -> Bl
     """
     if not ((tensor.is_cuda and _has_tma(tensor.device)) or tensor.is_meta):
         raise Unsupported("A TMA tensor map needs a GPU of compute capability 9.0 or later.")
-    strides = [step * tensor.itemsize for step in tensor.stride()[:-1]]
-    if tensor.stride(-1) != 1 or any(n % 16 for n in (*strides, tensor.data_ptr())):
-        raise LaunchError("TMA needs a contiguous last axis, and rows aligned to 16 bytes.")
-    if len(box) != tensor.dim() or swizzle not in _SWIZZLES or tensor.dtype not in _TYPES:
-        raise LaunchError(
-            f"A tensor map takes a box with one size per axis, a swizzle in {list(_SWIZZLES)} "
-            f"and a dtype in {list(_TYPES)}; got {tuple(box)}, {swizzle} and {tensor.dtype}."
-        )
+    layout = tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tuple(box), swizzle
     if tensor.is_meta:  # an offline build, which compiles the launch and never runs it
+        _check(*layout)
         return Blob(bytes(_BYTES), tensor)
-    layout = tensor.data_ptr(), tensor.dtype, tuple(tensor.shape), tuple(strides)
-    return Blob(_encode(*layout, tuple(box), swizzle), tensor)
+    return Blob(_encode(*layout), tensor)
 
 
 @functools.cache
@@ -50,15 +48,24 @@ def _has_tma(device: torch.device) -> bool:
     return torch.cuda.get_device_capability(device) >= (9, 0)
 
 
-@functools.lru_cache(1024)  # torch reuses addresses, and a layer makes dozens of maps in each call
+def _check(
+    address: int, dtype: torch.dtype, shape: Sizes, steps: Sizes, box: Sizes, swizzle: int
+) -> None:
+    if steps[-1:] != (1,) or address % 16 or any(n * dtype.itemsize % 16 for n in steps[:-1]):
+        raise LaunchError("TMA needs a contiguous last axis, and rows aligned to 16 bytes.")
+    if len(box) != len(shape) or swizzle not in _SWIZZLES or dtype not in _TYPES:
+        raise LaunchError(
+            f"A tensor map takes a box with one size per axis, a swizzle in {list(_SWIZZLES)} "
+            f"and a dtype in {list(_TYPES)}; got {box}, {swizzle} and {dtype}."
+        )
+
+
+@functools.lru_cache(_KEPT)
 def _encode(
-    address: int,
-    dtype: torch.dtype,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    box: tuple[int, ...],
-    swizzle: int,
+    address: int, dtype: torch.dtype, shape: Sizes, steps: Sizes, box: Sizes, swizzle: int
 ) -> bytes:
+    _check(address, dtype, shape, steps, box, swizzle)
+    strides = [step * dtype.itemsize for step in steps[:-1]]
     api = driver.api()
     encoded = driver.call(
         "cuTensorMapEncodeTiled",

@@ -62,8 +62,8 @@ def multiply_into(
     """Either operand may be a transposed matrix, as in a backward pass. That costs no copy."""
     if x.dtype != torch.bfloat16:
         raise Unsupported(f"This kernel takes bf16, not {x.dtype}.")
-    (m, k), n = x.shape, len(weight)
-    transposed = [t.stride(0) == 1 != t.stride(1) for t in (x, weight)]
+    (m, k), n = x.shape, weight.shape[0]
+    transposed = [down == 1 != along for down, along in (x.stride(), weight.stride())]
     plan = plan or choose(m, n, k, multiprocessors(x), add or any(transposed))
     if plan.swap:
         x, weight, transposed = weight, x, transposed[::-1]

@@ -34,11 +34,15 @@ def linear(multiply: MultiplyInto, x: Tensor, weight: Tensor, bias: Tensor | Non
     if torch.is_grad_enabled() and any(t.requires_grad for t in tensors):
         out: Tensor = Differentiable.apply(multiply, x, weight, bias)
         return out
-    if not (x.numel() and weight.numel()):
-        out = x.new_zeros(*x.shape[:-1], len(weight))
+    (*leading, k), n = x.shape, weight.shape[0]
+    if not (x.numel() and n):
+        out = x.new_zeros(*leading, n)
         return out if bias is None else out.copy_(bias)
-    out, bias = x.new_empty(*x.shape[:-1], len(weight)), None if bias is None else bias.contiguous()
-    multiply(out.view(-1, len(weight)), x.reshape(-1, x.shape[-1]), weight, bias)
+    out, bias = x.new_empty(*leading, n), None if bias is None else bias.contiguous()
+    if len(leading) == 1:  # a view costs the host as much as a launch's checks
+        multiply(out, x, weight, bias)
+    else:
+        multiply(out.view(-1, n), x.reshape(-1, k), weight, bias)
     return out
 
 

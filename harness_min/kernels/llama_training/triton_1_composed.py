@@ -90,11 +90,12 @@ class ModelNew(torch.nn.Module):
                 f"{residual_norm.LONGEST} features: {x.shape=}."
             )
         (heads, kv_heads), multiply = w.heads(x, size), self.product_for(x)
-        normal, residual = Norm.apply(x, w.input_layernorm_weight, self.eps)
+        # As matrices, the products need no views, each of which costs the host a few microseconds.
+        normal, residual = Norm.apply(as_rows(x), w.input_layernorm_weight, self.eps)
         joined = torch.cat([w.q_proj_weight, w.k_proj_weight, w.v_proj_weight])
         biases = [bias for bias in w.biases if bias is not None]
         qkv = linear(multiply, normal, joined, torch.cat(biases) if biases else None)
-        q, k, v = qkv.unflatten(-1, (-1, size)).split([heads, kv_heads, kv_heads], dim=2)
+        q, k, v = qkv.view(*x.shape[:2], -1, size).split([heads, kv_heads, kv_heads], dim=2)
         q, k = (
             t if weight is None else Norm.apply(t.contiguous(), weight, self.eps)[0]
             for t, weight in ((q, w.q_norm_weight), (k, w.k_norm_weight))
@@ -102,10 +103,12 @@ class ModelNew(torch.nn.Module):
         q, k = self.rotate(q.transpose(1, 2), k.transpose(1, 2), cos, sin)
         # v is copied, or it would keep all of qkv alive until the backward pass.
         mixed = self.attend(q, k, v.contiguous().transpose(1, 2), True)
-        attended = linear(multiply, mixed.transpose(1, 2).flatten(2), w.o_proj_weight, None)
+        attended = linear(
+            multiply, mixed.transpose(1, 2).reshape(-1, heads * size), w.o_proj_weight, None
+        )
         normal, total = residual_norm.RMSNormResidual.apply(
             attended, residual, w.post_attention_layernorm_weight, self.eps
         )
         matrices = w.gate_proj_weight, w.up_proj_weight, w.down_proj_weight
-        out: Tensor = MLP.apply(multiply, as_rows(normal), as_rows(total), *matrices)
+        out: Tensor = MLP.apply(multiply, normal, total, *matrices)
         return out.view(x.shape)

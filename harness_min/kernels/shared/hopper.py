@@ -3,6 +3,7 @@
 lib = cuda.compile(SOURCE, hopper.options(STAGES=4))
 """
 
+import functools
 import os
 from pathlib import Path
 
@@ -31,8 +32,11 @@ def runs(x: torch.Tensor) -> bool:
     Ask its storage, since on a laptop the judge has the tensor itself pretend to be on one.
     """
     device = x.untyped_storage().device
-    if device.type != "cuda" or torch.version.hip:
-        return False
+    return device.type == "cuda" and not torch.version.hip and _is_hopper(device)
+
+
+@functools.cache
+def _is_hopper(device: torch.device) -> bool:
     return torch.cuda.get_device_capability(device) == (9, 0)
 
 
@@ -44,8 +48,12 @@ def require() -> None:
 
 def is_aligned(x: torch.Tensor) -> bool:
     """Say whether x's rows are contiguous and start on 16 bytes, as TMA needs."""
-    unit, steps = 16 // x.itemsize, x.stride()[:-1]
-    return x.stride(-1) == 1 and x.data_ptr() % 16 == 0 and all(n and n % unit == 0 for n in steps)
+    return x.data_ptr() % 16 == 0 and _are_aligned(x.stride(), x.itemsize)
+
+
+@functools.lru_cache(1024)
+def _are_aligned(strides: tuple[int, ...], itemsize: int) -> bool:
+    return strides[-1] == 1 and all(n and n * itemsize % 16 == 0 for n in strides[:-1])
 
 
 def empty_aligned(x: torch.Tensor) -> torch.Tensor:

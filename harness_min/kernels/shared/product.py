@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -71,7 +71,7 @@ class Plan(NamedTuple):
         return ceil_div(self.groups * self.parts * ceil_div(self.cols, width), self.split)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variant:
     """An operator's source, built for one plan. Its kernel is named `multiply`."""
 
@@ -146,19 +146,25 @@ class Variant:
             self.launch(operands, padded, k)
             out.copy_(padded)
             return
-        plan, layout, (tokens, features) = self.plan, self.layout, out.shape
-        down, across = ceil_div(tokens, plan.span[0]), ceil_div(features, plan.span[1])
-        clusters = down * across
-        if plan.persistent:  # the fewest clusters that need no more waves than all would
-            at_once = max(1, multiprocessors(out) * plan.resident // plan.cluster)
-            clusters = ceil_div(clusters, ceil_div(clusters, at_once))
-        band = ceil_div(down, max(1, round(tokens / BAND_TOKENS)))
-        threads = 128 * plan.groups + (128 if layout["REGISTERS"] else 32)
-        self.library.multiply[clusters * plan.cluster, threads, layout["SHARED_BYTES"]](
-            *operands,
-            cuda.tensor_map(out, box=(plan.width, 64), swizzle=128),
-            struct.pack("4i", tokens, features, k, band),
-        )
+        kernel, box, sizes = _prepare(self, *out.shape, k, multiprocessors(out))
+        kernel(*operands, cuda.tensor_map(out, box, swizzle=128), sizes)
+
+
+@functools.lru_cache(4096)
+def _prepare(
+    variant: Variant, tokens: int, features: int, k: int, sms: int
+) -> tuple[Callable[..., None], tuple[int, int], bytes]:
+    """Work out once for each shape: the launch, the box of the output's map, and Sizes."""
+    plan, layout = variant.plan, variant.layout
+    down, across = ceil_div(tokens, plan.span[0]), ceil_div(features, plan.span[1])
+    clusters = down * across
+    if plan.persistent:  # the fewest clusters that need no more waves than all would
+        at_once = max(1, sms * plan.resident // plan.cluster)
+        clusters = ceil_div(clusters, ceil_div(clusters, at_once))
+    band = ceil_div(down, max(1, round(tokens / BAND_TOKENS)))
+    threads = 128 * plan.groups + (128 if layout["REGISTERS"] else 32)
+    kernel = variant.library.multiply[clusters * plan.cluster, threads, layout["SHARED_BYTES"]]
+    return kernel, (plan.width, 64), struct.pack("4i", tokens, features, k, band)
 
 
 def dense_stage_bytes(plan: Plan) -> int:
@@ -170,7 +176,7 @@ def operand(x: torch.Tensor, rows: int, transposed: bool = False) -> tuple[Any, 
     if transposed:
         whole = cuda.tensor_map(hopper.aligned(x.t()), box=(64, 64), swizzle=128)
         return whole, whole
-    x, span = hopper.aligned(x), 128 // x.itemsize
-    first, last = min(rows, len(x)), len(x) % rows or rows
+    x, span, count = hopper.aligned(x), 128 // x.itemsize, x.shape[0]
+    first, last = min(rows, count), count % rows or rows
     whole = cuda.tensor_map(x, box=(first, span), swizzle=128)
     return whole, whole if last == first else cuda.tensor_map(x, box=(last, span), swizzle=128)

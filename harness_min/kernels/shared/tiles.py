@@ -7,10 +7,13 @@ WARP = 64 if torch.version.hip else 32  # threads; an AMD wavefront has twice NV
 
 def as_rows(x: torch.Tensor) -> torch.Tensor:
     """Return a matrix whose rows are each contiguous: a view, where there is one."""
-    x = x.reshape(x.shape[:-1].numel(), x.shape[-1])
+    if x.dim() != 2:
+        x = x.reshape(x.shape[:-1].numel(), x.shape[-1])
     return x if x.stride(1) == 1 else x.contiguous()
 
 
 def multiprocessors(x: torch.Tensor) -> int:
     """Count the SMs of x's GPU. Off a GPU, a few: enough to share the work out."""
-    return int(torch.cuda.get_device_properties(x.device).multi_processor_count) if x.is_cuda else 2
+    if not x.is_cuda:
+        return 2
+    return int(torch.cuda.get_device_properties(x.device.index).multi_processor_count)
