@@ -12,6 +12,7 @@
 //   BLOCKS    how many blocks must fit an SM; above 1, registers are scarce
 //   EARLY     1 to load a norm's weights with the row, which hides their latency and costs registers
 //   RAGGED    1 unless every row starts and ends on a 16-byte boundary
+//   COLS      a norm's row length. Its weights fix that, and knowing it removes most masks.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -107,12 +108,10 @@ __device__ unsigned shared_address(const void* pointer) {
 
 __device__ void start_cluster() {
   if (threadIdx.x < 2) {
-    asm volatile(
-        "mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;"
-        "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-        :
-        : "r"(shared_address(arrived + threadIdx.x)), "n"(TEAM / 32 * 4)
-        : "memory");
+    asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;"
+                 :
+                 : "r"(shared_address(arrived + threadIdx.x))
+                 : "memory");
   }
   asm volatile("barrier.cluster.arrive.relaxed;" : : : "memory");
 }
@@ -124,6 +123,12 @@ template <int STEP>
 __device__ void exchange(float* slot, float value) {
   if (STEP == 0) asm volatile("barrier.cluster.wait;" : : : "memory");  // their mbarriers exist
   unsigned barrier = shared_address(arrived + STEP), block = threadIdx.x % 32;
+  if (threadIdx.x == 0) {  // bytes may land before this: the phase cannot end without the arrival
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+                 :
+                 : "r"(barrier), "n"(TEAM / 32 * 4)
+                 : "memory");
+  }
   if (block < CLUSTER) {
     asm volatile(
         "{.reg .b32 slot, barrier;"
@@ -148,7 +153,7 @@ template <class Op, int STEP>
 __device__ float across_team(float value) {
   value = across_lanes<Op, LANES < 32 ? LANES : 32>(value);
 #if LANES > 32
-  __shared__ float partial[TEAM / 32];
+  __shared__ __align__(16) float partial[TEAM / 32];
   int lane = threadIdx.x % 32, warp = blockIdx.x % CLUSTER * (LANES / 32) + threadIdx.x / 32;
 #if CLUSTER > 1
   exchange<STEP>(partial + warp, value);
@@ -156,6 +161,17 @@ __device__ float across_team(float value) {
   if (lane == 0) partial[warp] = value;
   __syncthreads();
 #endif
+  if constexpr (TEAM <= 512) {  // reading every warp's value is quicker than five more shuffles
+    float all[TEAM / 32];
+#pragma unroll
+    for (int i = 0; i < TEAM / 32; ++i) all[i] = partial[i];
+#pragma unroll
+    for (int step = 1; step < TEAM / 32; step *= 2) {
+#pragma unroll
+      for (int i = 0; i + step < TEAM / 32; i += 2 * step) all[i] = Op::of(all[i], all[i + step]);
+    }
+    return all[0];
+  }
   value = Op::neutral();
 #pragma unroll
   for (int first = 0; first < TEAM / 32; first += 32) {
@@ -169,8 +185,10 @@ __device__ float across_team(float value) {
 // One thread's share of one row.
 struct Share {
   long long row;
-  int cols;   // 0 for a team past the last row, which still takes part in its warp's shuffles
-  int first;  // the column of the first pack: in a ragged row it may be below 0, to align it
+  bool spare;  // a team past the last row repeats that one, to take part in its warp's shuffles
+  int cols;
+  int first;      // the column of the first pack: in a ragged row it may be below 0, to align it
+  unsigned zero;  // a 0 that the compiler cannot see through
   Held held[HELD];
 
   __device__ Share(const T* x, long long stride, long long rows, int width, float padding) {
@@ -178,7 +196,9 @@ struct Share {
     start_cluster();
 #endif
     row = (long long)(blockIdx.x / CLUSTER) * (THREADS / LANES) + threadIdx.x / LANES;
-    cols = LANES == THREADS || row < rows ? width : 0;
+    spare = LANES < THREADS && row >= rows;
+    if (spare) row = rows - 1;
+    cols = width, zero = size_t(rows) >> 63;
     x += row * stride;
     first = (blockIdx.x % CLUSTER * HELD * LANES + threadIdx.x % LANES) * N;
     if (RAGGED) first -= size_t(x) % 16 / sizeof(T);
@@ -187,6 +207,10 @@ struct Share {
   }
 
   __device__ int col(int j) const { return first + j * LANES * N; }
+
+  __device__ void write(T* out, int j, Pack pack) const {
+    if (!spare) store(out + row * cols, col(j), cols, pack);
+  }
 
   // Combine term(element) over the row. With `masked`, the padding adds nothing to a sum.
   template <class Op, int STEP, class Term>
@@ -203,10 +227,11 @@ struct Share {
       }
       if (!masked || RAGGED || col(j) < cols) result = Op::of(result, part);
       // The compiler would keep the floats for the next pass, in twice the registers, and fewer
-      // blocks would fit an SM. Adding a zero that it cannot see through makes it convert again.
-      uint4& words = held[j].words;
-      unsigned zero = BLOCKS > 1 && HELD > 2 && N > 4 ? unsigned(cols) >> 31 : 0;
-      words = {words.x + zero, words.y + zero, words.z + zero, words.w + zero};
+      // blocks would fit an SM. Adding `zero` makes it convert again.
+      if (BLOCKS > 1 && HELD > 2 && N > 4) {
+        uint4& words = held[j].words;
+        words = {words.x + zero, words.y + zero, words.z + zero, words.w + zero};
+      }
     }
     return across_team<Op, STEP>(result);
   }
@@ -256,12 +281,13 @@ KERNEL softmax(const T* __restrict__ x, long long stride, long long rows, int co
     Pack result;
 #pragma unroll
     for (int e = 0; e < N; ++e) result.at[e] = T(fast_exp(share.held[j][e] - top) * scale);
-    store(out + share.row * cols, share.col(j), share.cols, result);
+    share.write(out, j, result);
   }
 }
 #elif OPERATOR == RMSNORM
 KERNEL rmsnorm(const T* __restrict__ x, long long stride, long long rows, int cols,
                T* __restrict__ out, const T* __restrict__ weight, float eps) {
+  cols = COLS;
   Share share(x, stride, rows, cols, 0.0f);
   Held weights[HELD];
 #pragma unroll
@@ -276,13 +302,14 @@ KERNEL rmsnorm(const T* __restrict__ x, long long stride, long long rows, int co
     Pack result;
 #pragma unroll
     for (int e = 0; e < N; ++e) result.at[e] = T(share.held[j][e] * scale * weights[j][e]);
-    store(out + share.row * cols, share.col(j), share.cols, result);
+    share.write(out, j, result);
   }
 }
 #elif OPERATOR == LAYERNORM
 KERNEL layernorm(const T* __restrict__ x, long long stride, long long rows, int cols,
                  T* __restrict__ out, const T* __restrict__ weight, const T* __restrict__ bias,
                  float eps) {
+  cols = COLS;
   Share share(x, stride, rows, cols, 0.0f);
   Held weights[HELD], biases[HELD];
   auto load_parameters = [&](int j) {
@@ -306,14 +333,14 @@ KERNEL layernorm(const T* __restrict__ x, long long stride, long long rows, int 
     for (int e = 0; e < N; ++e) {
       result.at[e] = T((share.held[j][e] - mean) * scale * weights[j][e] + biases[j][e]);
     }
-    store(out + share.row * cols, share.col(j), share.cols, result);
+    share.write(out, j, result);
   }
 }
 #elif OPERATOR == CROSS_ENTROPY
 KERNEL cross_entropy(const T* __restrict__ x, long long stride, long long rows, int cols,
                      float* __restrict__ loss, const long long* __restrict__ targets) {
   Share share(x, stride, rows, cols, -INFINITY);
-  bool leads = share.cols && threadIdx.x % LANES == 0 && blockIdx.x % CLUSTER == 0;
+  bool leads = !share.spare && threadIdx.x % LANES == 0 && blockIdx.x % CLUSTER == 0;
   long long target = leads ? targets[share.row] : -1;
   // A target that is no class gives NaN. Raising an error would make the host wait for the GPU.
   T chosen = T(NAN);

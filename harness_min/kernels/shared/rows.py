@@ -1,6 +1,7 @@
 """Launch rows.cu: choose how many threads share a row, and build the kernel for that choice."""
 
 import functools
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ PACK_BYTES = 16
 MOST_HELD = 8  # packs: 32 registers, of the 64 that a thread has when 1,024 share an SM
 # With fewer packs than this to an SM, a call is one trip to memory long, and bandwidth is idle.
 FEW_PACKS = 2048
+NORMS = ("rmsnorm", "layernorm")
 
 
 class Team(NamedTuple):
@@ -47,25 +49,50 @@ def choose(operator: str, rows: int, packs: int, sms: int, clusters: bool) -> Te
     share = -(-packs // cluster)
     if share > 1024 * MOST_HELD:
         return None
+    if operator in NORMS and cluster == 1:
+        return _choose_for_norm(operator, packs, rows * packs / sms)
     if little:
         most = 1 if share <= 16 else 4 if share <= 4096 else MOST_HELD
     elif operator == "cross_entropy":  # it stores nothing, so it needs twice the loads in flight
         most = 4 if share < 96 else MOST_HELD
-    elif operator == "layernorm" and 64 < share <= 256:  # fewer lanes, so fewer shuffles
-        most = MOST_HELD
     else:
         most = 2 if share <= 16 else 4 if share <= 1024 else MOST_HELD
-    lanes = _power_of_2(share / most) if share <= 32 * most else 32 * -(-share // (32 * most))
+    lanes = _lanes(share, most)
     if little and share > 32:  # down to one pack a thread, while that leaves an SM only 512 threads
         spread = -(-rows * packs // (512 * sms))
         lanes = max(lanes, min(512, 32 * -(-share // (32 * spread))))
     held, threads = -(-share // lanes), lanes if lanes > 32 else 128
     registers = 64 if held > 4 and operator != "cross_entropy" else 48
-    is_tight = (held > 4 and (lanes > 32 or operator != "layernorm")) or (
-        not little and held > 2 and lanes > 32 and operator != "softmax"
-    )
+    is_tight = held > 4 or (not little and held > 2 and lanes > 32 and operator != "softmax")
     blocks = max(1, min(16, 65536 // (threads * registers))) if is_tight else 1
     return Team(lanes, held, cluster, threads, blocks, int(held <= (4 if little else 2)))
+
+
+def _choose_for_norm(operator: str, packs: int, packs_per_sm: float) -> Team:
+    """Weigh idle lanes, the packs in a thread, the need for a barrier, and a block's size.
+
+    These weights ranked the teams of 160 shapes best, on an H200.
+    """
+    little = packs_per_sm < FEW_PACKS
+    best_held, widest = 1 if packs_per_sm < 512 else 2, 256 if little else 128
+    idling = 20 if operator == "layernorm" else 2  # it does twice the work for each element
+
+    def cost(lanes: int) -> float:
+        held = -(-packs // lanes)
+        idle, too_wide = lanes * held / packs - 1, max(0, math.log2(lanes / widest))
+        return idling * idle + abs(math.log2(held / best_held)) + 1.1 * (lanes > 32) + 3 * too_wide
+
+    candidates = [_lanes(packs, most) for most in (1, 2, 3, 4, 6, MOST_HELD)]
+    lanes = min((lanes for lanes in candidates if lanes <= 1024), key=cost)
+    held, threads = -(-packs // lanes), lanes if lanes > 32 else 128
+    blocks = min(16, 1024 // threads) if held > 4 and lanes > 32 else 1
+    early = held <= (1 if little else 4 if operator == "rmsnorm" else 2)
+    return Team(lanes, held, 1, threads, blocks, int(early))
+
+
+def _lanes(packs: int, most: int) -> int:
+    """Return the fewest lanes that hold a row with `most` packs each: part of a warp, or warps."""
+    return _power_of_2(packs / most) if packs <= 32 * most else 32 * -(-packs // (32 * most))
 
 
 def launch(operator: str, x: torch.Tensor, *others: Any, team: Team | None = None) -> bool:
@@ -76,11 +103,13 @@ def launch(operator: str, x: torch.Tensor, *others: Any, team: Team | None = Non
     )
     # A ragged row may begin anywhere within its first pack.
     packs = -(-(cols * x.itemsize + ragged * (PACK_BYTES - x.itemsize)) // PACK_BYTES)
+    if not x.numel():
+        return False
     team = team or choose(operator, rows, packs, multiprocessors(x), hopper.runs(x))
-    if team is None or not x.numel():
+    if team is None:
         return False
     blocks = -(-rows // (team.threads // team.lanes)) * team.cluster
-    kernel = _kernel(operator, x.dtype, team, ragged)
+    kernel = _kernel(operator, x.dtype, team, ragged, cols if operator in NORMS else 0)
     kernel[blocks, team.threads](x, x.stride(0), rows, cols, *others)
     return True
 
@@ -114,8 +143,9 @@ def suits(*tensors: torch.Tensor) -> bool:
 
 
 @functools.cache
-def _kernel(operator: str, dtype: torch.dtype, team: Team, ragged: bool) -> cuda.Kernel:
+def _kernel(operator: str, dtype: torch.dtype, team: Team, ragged: bool, cols: int) -> cuda.Kernel:
     macros = {"operator": operator.upper(), "element": C_TYPES[dtype], "ragged": int(ragged)}
+    macros["cols"] = cols
     if dtype.itemsize == 2:
         macros["pair"] = f"{C_TYPES[dtype]}2"
     options = [f"-D{name.upper()}={value}" for name, value in (macros | team._asdict()).items()]
