@@ -6,10 +6,12 @@ The last launch has one planted bug for each tool, which shows that the tool was
 import contextlib
 import os
 import runpy
+from unittest import mock
 
 import torch
 
 from harness_min import Problem, Unsupported, cuda, kernels
+from harness_min.kernels.shared import attention_forward, hopper
 
 PLANTED = """
 __global__ void planted(float* x, int at) {
@@ -39,6 +41,18 @@ def launch(rung):
     torch.cuda.synchronize()
 
 
+def launch_entry_points():
+    """These kernels belong to no rung: shared/rows.cu, and attention's plans for larger shapes."""
+    for operator in ("softmax", "rmsnorm", "layernorm", "cross_entropy"):
+        launch(kernels.ROOT / operator / "auto.py")
+    q = torch.randn(1, 2, 400, 64, device="cuda", dtype=torch.bfloat16)
+    for plan in [(3, 128, 1, True), (1, 128, 2), (1, 64, 3)] if hopper.runs(q) else []:
+        chosen = attention_forward.Plan(*plan)
+        with mock.patch.object(attention_forward, "choose", return_value=chosen):
+            attention_forward.forward(q, q, q, None, False)
+    torch.cuda.synchronize()
+
+
 if __name__ == "__main__":
     torch.cuda.init()  # before this, switching the cache does nothing
     for rung in sorted(kernels.ROOT.glob("*/cuda_*.py")):
@@ -50,6 +64,7 @@ if __name__ == "__main__":
             launch(rung)
         print("done", rung, flush=True)
     torch.cuda.caching_allocator_enable(False)
+    launch_entry_points()
     x = torch.zeros(63).cuda()
     cuda.compile(PLANTED).planted[1, 64](x, 63)
     with contextlib.suppress(RuntimeError):

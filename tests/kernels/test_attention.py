@@ -15,6 +15,7 @@ from harness_min import Unsupported, build, kernels
 from harness_min.backends import interpreter, nvrtc, stand_in
 from harness_min.kernels.attention_training import cuda_1_hopper
 from harness_min.kernels.shared import attention_forward
+from harness_min.kernels.shared.attention_forward import Plan
 
 AUTO, TRITON = "flash_attention/auto.py", "attention_training/triton_1_recompute.py"
 needs_triton = pytest.mark.skipif(not interpreter.installed(), reason="Triton is not installed")
@@ -107,12 +108,18 @@ def test_edge(rung, check):
 @pytest.mark.gpu
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize(
-    ("head_size", "groups"),
-    [(8, 1), (40, 2), (64, 3), (96, 1), (128, 2), (136, 1), (192, 2), (200, 1), (256, 2)],
+    ("head_size", "plan"),
+    [
+        *[(8, Plan(1, 128)), (40, Plan(2, 128)), (64, Plan(3, 128)), (64, Plan(3, 128, 1, True))],
+        *[(64, Plan(1, 128, 2)), (48, Plan(1, 64, 3))],
+        *[(96, Plan(1, 128)), (128, Plan(2, 128, 1, True))],
+        *[(136, Plan(1, 64)), (192, Plan(2, 64, 1, True))],
+        *[(200, Plan(1, 64)), (256, Plan(2, 64, 1, True))],
+    ],
 )
-def test_every_plan_at_the_edges_of_its_tiles(head_size, groups, causal, monkeypatch):
+def test_every_plan_at_the_edges_of_its_tiles(head_size, plan, causal, monkeypatch):
     """From one job to many more than there are blocks, in several bands."""
-    monkeypatch.setattr(attention_forward, "choose_groups", lambda *_: groups)
+    monkeypatch.setattr(attention_forward, "choose", lambda *_: plan)
     monkeypatch.setattr(attention_forward, "BAND", 2**17)
     model = kernels.load(AUTO)
     for batch, length in (1, 1), (2, 64), (7, 129), (1, 193), (7, 333), (3, 768), (1, 2100):
@@ -186,9 +193,11 @@ def test_it_names_its_limits(shape, keys, dtype, words):
 @pytest.mark.skipif(not nvrtc.version(), reason="NVRTC is not installed")
 @pytest.mark.parametrize(("head", "groups"), [(64, 3), (128, 2), (256, 2)])
 def test_hoppers_kernels_fit_their_registers_and_overlap_their_products(head, groups):
-    assert attention_forward.choose_groups(head, 128, 4096, True, 132) == groups
-    assert attention_forward.choose_groups(head, 8, 1024, False, 132) == 1  # or SMs would idle
-    spills = {attention_forward.library(groups, head, torch.bfloat16): 0}
+    plan = attention_forward.choose(head, 128, 4096, True, 132)
+    assert plan.groups == groups
+    assert attention_forward.choose(head, 8, 1024, False, 132).groups == 1  # or SMs would idle
+    plans = {plan, attention_forward.choose(head, 96, 1024, True, 132)}
+    spills = {attention_forward.library(each, head, torch.bfloat16): 0 for each in plans}
     if head <= cuda_1_hopper.LARGEST_HEAD:  # its fetching thread has only 24 registers
         spills[cuda_1_hopper.library(head, torch.bfloat16)] = 32
     for library, allowed in spills.items():

@@ -1,13 +1,19 @@
 // Attention's forward pass on Hopper: flash_attention/cuda_1_hopper.py, for any tile.
 //
 // One thread fetches. Each of GROUPS warpgroups keeps 64 queries, and walks tiles of KEYS keys from
-// the last to the first. attention_forward.py chooses both by the shape.
+// the last to the first. attention_forward.py chooses both by the shape, with RESIDENT, the blocks on
+// an SM, and RESTS: whether a warpgroup that has no queries in a job skips its work.
 #include "attention.cuh"
 
 constexpr int QUERIES = 64 * GROUPS, WARPS = 4 * GROUPS, THREADS = 128 * (GROUPS + 1);
+constexpr int ON_SM = GROUPS * RESIDENT;  // the warpgroups that multiply
+static_assert(ON_SM <= 3);
+// The two kinds of warpgroup share out the registers that their block began with.
+constexpr int WORK_REGISTERS = ON_SM < 3 ? 232 : RESIDENT == 1 ? 160 : 136;
+constexpr int FETCH_REGISTERS = RESIDENT > 1 ? 24 : GROUPS == 2 ? 40 : 32;
 // Products are faster with the queries in registers, where there is room beside the sums.
-constexpr bool Q_IN_REGISTERS = GROUPS < 3 && HEAD < 256;
-constexpr int Q_SLOTS = GROUPS == 3 ? 2 : 1;
+constexpr bool Q_IN_REGISTERS = ON_SM < 3 && HEAD < 256;
+constexpr int Q_SLOTS = ON_SM == 3 ? 2 : 1;
 constexpr bool STAGED = GROUPS * HEAD < 512;  // whether the results fit in shared memory too
 constexpr int SLOTS = 2;  // tiles of keys in flight. More were no faster.
 
@@ -150,7 +156,7 @@ __device__ Job job_number(const Queue& queue, int number, int length, bool causa
 }
 
 // `log_totals`, if not null, gets log2 of each row's sum of exp(score), for the backward pass.
-__global__ void __launch_bounds__(THREADS, 1)
+__global__ void __launch_bounds__(THREADS, RESIDENT)
     attention(const __grid_constant__ CUtensorMap q, const __grid_constant__ CUtensorMap k,
               const __grid_constant__ CUtensorMap v, const __grid_constant__ CUtensorMap out_map,
               T* out_rows, Layout layout, float* log_totals, Queue queue, unsigned* taken,
@@ -166,7 +172,7 @@ __global__ void __launch_bounds__(THREADS, 1)
 
   unsigned turn = 0;  // the tiles of keys so far, over all jobs. Values run one turn behind.
   if (warp >= WARPS) {
-    if constexpr (GROUPS > 1) shrink_registers<GROUPS == 2 ? 40 : 32>();
+    if constexpr (ON_SM > 1) shrink_registers<FETCH_REGISTERS>();
     if (threadIdx.x != 32 * WARPS) return;
     auto announce = [&](unsigned count, Job job) {
       Barrier& done = shared.queries.claim(count);
@@ -192,7 +198,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     fetch(shared.values, shared.v, turn - 1, v, behind);
     announce(count, job);
   } else {
-    if constexpr (GROUPS > 1) grow_registers<GROUPS == 2 ? 232 : 160>();
+    if constexpr (ON_SM > 1) grow_registers<WORK_REGISTERS>();
     Scores scores;
     Sums out = {};
     Weights weights = {};
@@ -274,7 +280,15 @@ __global__ void __launch_bounds__(THREADS, 1)
       if (!job.steps) break;
       last = job, ++turn;
 
-      for (int step = job.steps - 2; step >= 0; --step, ++turn) {
+      // A warpgroup whose rows all lie before row 0 only keeps the others' barriers turning.
+      int step = job.steps - 2;
+      for (; RESTS && row < 0 && step >= 0; --step, ++turn) {
+        shared.keys.wait(turn), shared.values.wait(turn - 1);
+        turns.await(), turns.pass();
+        shared.keys.release(turn), shared.values.release(turn - 1);
+        if (!Q_IN_REGISTERS && step == 0) shared.queries.empty[count % Q_SLOTS].arrive();
+      }
+      for (; step >= 0; --step, ++turn) {
         start(true, true, step < job.steps - 2, step == 0);
         mask(scores, row, step * KEYS, length, causal);
         bool rises = softmax.may_rise(scores, scale);
