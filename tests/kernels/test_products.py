@@ -284,7 +284,10 @@ def test_each_kind_of_plan_is_exact_for_linear(plan, on_hopper):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("m", "n"), [(8, 28000), (16, 18000), (9, 8200), (32, 28000), (60, 12000)])
+@pytest.mark.parametrize(
+    ("m", "n"),
+    [(8, 28000), (16, 18000), (9, 8200), (32, 28000), (60, 12000), (3, 37000), (12, 37000)],
+)
 def test_the_plans_for_wide_int4_layers_are_exact(m, n):
     inputs, expected = int4_case(m, n, 1664)
     assert torch.equal(kernels.load("int4_gemm/auto.py")(*inputs), expected)

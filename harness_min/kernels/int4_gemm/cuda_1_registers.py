@@ -190,7 +190,8 @@ def choose(m: int, n: int, sms: int) -> Plan:
         return Plan(True, 1, 1, cols, resident=resident, boxes=boxes)
     each = ceil_div(tiles, sms)
     if 3 * ceil_div(each, 3) < 4 * ceil_div(each, 4):
-        return Plan(True, 3, 1, cols, boxes=boxes)
+        # With more tiles than SMs, one block's start and end hide behind another's work.
+        return Plan(True, 3, 1, cols, resident=2 if few and each > 3 else 1, boxes=boxes)
     return Plan(True, 2, 2, 8, boxes=2) if cols == 8 else Plan(True, 4, 1, cols, boxes=boxes)
 
 
