@@ -33,11 +33,10 @@ def entry(operator, times, targets, refused=()):
 
 def page(root, lang, *entries):
     (root / "docs").symlink_to(ROOT / "docs")
-    if entries:
-        (folder := root / "harness_min/data/results").mkdir(parents=True)
-        (folder / "workloads.json").write_text(
-            json.dumps({"gpu": "A card", "operators": entries, "pooled": []})
-        )
+    (folder := root / "harness_min/data/results").mkdir(parents=True)
+    (folder / "workloads.json").write_text(
+        json.dumps({"gpu": "A card", "operators": entries, "pooled": []})
+    )
     source = (ROOT / "docs" / lang / "guide/results.md").read_text(encoding="utf-8")
     (line,) = re.findall(r"^\{\{ workloads.*", source, re.MULTILINE)
     text = Prose(Context(root, lang, ""), None, "guide/results.md").expand(line)
@@ -47,11 +46,6 @@ def page(root, lang, *entries):
 
 def cells(soup):
     return [[cell.get_text() for cell in row.select("td")] for row in soup.select("tbody tr")]
-
-
-@pytest.mark.parametrize("lang", ["en", "zh"])
-def test_without_results_the_section_is_left_out(tmp_path, lang, caplog):
-    assert str(page(tmp_path, lang)) == "" and not caplog.records
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])

@@ -57,6 +57,7 @@ class Prose:
             "sources": lambda: shelf.sources(context, course),
             "table": tables.table,
             "widget": self.widget,
+            "whole_model": self.whole_model,
             "workloads": self.workloads,
         } | (chapter.run.names if chapter else {})
 
@@ -96,10 +97,15 @@ class Prose:
             cause = error if isinstance(error, ValueError) else "there is no such file"
             raise PageError(f"{file}: {cause}") from error
 
+    def whole_model(self, part: str) -> Any:
+        """One part of whole_model.json."""
+        for row in self.result("whole_model")["parts"]:
+            if row["part"] == part:
+                return row
+        raise PageError(f"whole_model.json has no part {part!r}.")
+
     def workloads(self) -> Block:
-        """The whole section, with its heading, or nothing until its benchmark has been run."""
-        if not (self.context.root / "harness_min/data/results/workloads.json").exists():
-            return Block()
+        """The whole section, with its heading."""
         return workloads.section(self.context, self.result("workloads"))
 
     def excerpt(self, file: str, first: str, last: str) -> Block:
