@@ -140,13 +140,10 @@ class Parameter:
                     pass  # it does not fit, and _value says why
             return _value(element, value)
 
-        def structure(value: Any) -> bytes:
-            if type(value) is Blob:
-                return value.data
-            return value if type(value) is bytes else _value(element, value)
-
         form = _FORMS.get(_DTYPES.get(element))
-        return pointer if self.is_pointer else number if element in _DTYPES else structure
+        if self.is_pointer:
+            return pointer
+        return number if element in _DTYPES else functools.partial(_structure, element)
 
 
 def parameters(kernel: str, demangled: str, source: str) -> tuple[Parameter, ...]:
@@ -226,13 +223,17 @@ def _pointer(element: str, value: Any) -> bytes:
     return struct.pack("Q", value.data_ptr())
 
 
+def _structure(kind: str, value: Any) -> bytes:
+    if isinstance(value, Blob):
+        return value.data
+    if isinstance(value, bytes):
+        return value
+    how = "cuda.tensor_map(...)" if kind == _TENSOR_MAP else "its bytes (see struct.pack)"
+    raise ValueError(f"the argument is {type(value).__name__}; pass {how}")
+
+
 def _value(kind: str, value: Any) -> bytes:
-    dtype = _DTYPES.get(kind)
-    if dtype is None:
-        if isinstance(value, Blob | bytes):
-            return value.data if isinstance(value, Blob) else value
-        how = "cuda.tensor_map(...)" if kind == _TENSOR_MAP else "its bytes (see struct.pack)"
-        raise ValueError(f"the argument is {type(value).__name__}; pass {how}")
+    dtype = _DTYPES[kind]
     if dtype == torch.bool and type(value) is bool:
         return bytes([value])
     if not isinstance(value, numbers.Real):
