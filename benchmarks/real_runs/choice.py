@@ -9,7 +9,8 @@ from pathlib import Path
 from harness_min import Problem
 from harness_min.judge.outline import outline
 
-# For each study, which of the shuffled problems of levels 1 and 2 it takes. No two share one.
+# For each study, which of the shuffled problems of levels 1 and 2 it takes. No two share one, so
+# skills that were changed after reading the first study can be measured on the second's.
 STUDIES = {"first": {1: (0, 6), 2: (0, 10)}, "second": {1: (6, 9), 2: (10, 15)}}
 # Level 1's operators that the library has a kernel for. It has none of level 2's chains.
 _IN_THE_LIBRARY = re.compile(r"mat(mul|rix)|relu|gelu|softmax|norm|entropy|attention|sum_", re.I)

@@ -1,4 +1,7 @@
-"""Time both arms' best kernels, eager and torch.compile in one run, on new values."""
+"""Time both arms' best kernels, eager and torch.compile in one run, on new values.
+
+Only the declared size is tried, since each kernel met the other sizes in its round.
+"""
 
 import json
 import tempfile
@@ -28,7 +31,8 @@ def time(problem: Path) -> None:
                 candidates.append(stage / f"{run.folder.name}.py")
                 atomic.write(candidates[-1], best.source)
         if candidates:
-            verdict, dropped = race(str(stage / "model.py"), candidates, True, device="cuda")
+            options = {"device": "cuda", "as_declared": True}
+            verdict, dropped = race(str(stage / "model.py"), candidates, True, **options)
             refusals = {side: asdict(culprit) for side, culprit in dropped.items()}
             found["verdict"] = relative_to(stage, verdict).to_dict()
             found["dropped"] = json.loads(json.dumps(refusals).replace(f"{stage}/", ""))

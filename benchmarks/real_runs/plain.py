@@ -6,6 +6,7 @@ own inputs, and PyTorch's default settings.
 
 import json
 import runpy
+import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
@@ -19,6 +20,7 @@ from harness_min.loop.store import layout
 
 TOLERANCES = ("1e-2", "1e-4")  # KernelBench's first, and its present one for fp32
 _DRAWS = 5
+_SECONDS = 60  # a kernel that hangs has not been accepted
 
 
 def file(run: Run, number: int) -> Path:
@@ -37,10 +39,12 @@ def try_refused(runs: list[Run], jobs: int) -> None:
 
 
 def _try(problem: Path, candidate: Path, result: Path) -> None:
-    with ProcessPoolExecutor(1, forking()) as process:  # a bad kernel breaks its CUDA context
+    # A bad kernel breaks its CUDA context, so each has a process, which the alarm ends.
+    with ProcessPoolExecutor(1, forking(), signal.alarm, (_SECONDS,)) as process:
         try:
             accepted = process.submit(accepts, problem, candidate, "cuda").result()
         except BrokenProcessPool:
+            print(f"{candidate} crashed, or gave no result in {_SECONDS} s.", flush=True)
             accepted = dict.fromkeys(TOLERANCES, False)
     atomic.write(result, json.dumps(accepted))
 
@@ -57,15 +61,17 @@ def accepts(problem: Path, candidate: Path, device: str) -> dict[str, bool]:
     accepted = dict.fromkeys(TOLERANCES, True)
     with torch.device(device):
         reference = build(module["Model"])
-        cases = [module["get_inputs"]() for _ in range(_DRAWS)]
-        expected = [reference(*inputs) for inputs in cases]
         try:
             ours = build(runpy.run_path(str(candidate))["ModelNew"])
-            for inputs, wanted in zip(cases, expected, strict=True):
-                actual = ours(*inputs)
+            for _ in range(_DRAWS):
+                inputs = module["get_inputs"]()
+                wanted, actual = reference(*inputs), ours(*inputs)
                 for tolerance in TOLERANCES:
                     close = torch.allclose(wanted, actual, float(tolerance), float(tolerance))
                     accepted[tolerance] &= wanted.shape == actual.shape and close
-        except Exception:
+        except torch.OutOfMemoryError:  # the others on the card may be to blame
+            raise
+        except Exception as error:
+            print(f"{candidate}: {error!r:.200}", flush=True)
             return dict.fromkeys(TOLERANCES, False)
     return accepted
