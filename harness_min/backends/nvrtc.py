@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,9 @@ _PRELUDE = (Path(__file__).parent / "include" / "prelude.h").read_text()
 DEFAULT_ARCH = "sm_90a"
 _MISSING_HEADER = re.compile(r'(?:cannot|could not) open source file "([^"]+)"')
 _CUDA_HEADER = re.compile(r"(crt|cuda|nv|cub|cooperative_groups)[/_.].*|mma\.h|vector_\w+\.h")
+# NVRTC makes a global of every constant at file scope. ptxas has a symbol SMEM of its own, and
+# from the second kernel on it adds the address of a global of that name to each shared access.
+_CLASHES_WITH_PTXAS = re.compile(r"\.global .* SMEM\b")
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,9 @@ def _require_architecture(arch: str) -> None:
 
 def _build(source: Source, code: DeviceCode, arch: str, instances: Sequence[str]) -> Cubin:
     cubin, ptx, log, symbols = _compile(source, code, arch, instances)
+    if _CLASHES_WITH_PTXAS.search(ptx):
+        source = replace(source, options=(*source.options, "-DSMEM=SMEM_renamed"))
+        cubin, ptx, log, symbols = _compile(source, code, arch, instances)
     for symbol in re.findall(r"\.entry\s+([\w$]+)", ptx):
         if symbol not in symbols.values():
             name = _demangle(symbol).replace("(anonymous namespace)::", "")

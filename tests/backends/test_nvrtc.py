@@ -26,6 +26,24 @@ def test_error_points_at_the_line_in_the_python_file():
 
 
 @needs_nvrtc
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("constant", ["constexpr int SMEM = 64;", "#define SMEM 64"])
+def test_a_constant_named_like_the_assemblers_own_symbol_is_harmless(constant, device):
+    body = """(float* x) {
+      __shared__ float s[SMEM];
+      s[threadIdx.x] = x[threadIdx.x];
+      __syncthreads();
+      x[threadIdx.x] = s[SMEM - 1 - threadIdx.x];
+    }"""
+    text = f"{constant}\n__global__ void first{body}\n__global__ void second{body}"
+    assert b"\0SMEM\0" not in nvrtc.build(Source(text), "sm_90a").cubin
+    for name in ("first", "second"):
+        x = torch.arange(64.0, device=device)
+        cuda.compile(text)[name][1, 64](x)
+        assert x.tolist() == list(range(63, -1, -1))
+
+
+@needs_nvrtc
 def test_half_types_and_tensor_cores_build_from_wheels_alone(monkeypatch, tmp_path):
     monkeypatch.setenv("HARNESS_MIN_CACHE", str(tmp_path))
     wheels = [folder for folder in nvrtc.header_folders() if "nvidia" in folder.parts]
