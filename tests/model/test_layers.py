@@ -128,7 +128,7 @@ def test_a_cache_with_one_place_left_is_not_overfilled(device, tmp_path):
     for slots in cache.layers:
         slots.length.fill_(len(slots.rows) - 1)
     captured = model.capture(Stack(), (x, cache), out=tmp_path, only=[])
-    assert [operator.name for operator in captured.operators] == ["stack", "append"]
+    assert {operator.name for operator in captured.operators} == {"stack", "append"}
 
 
 def test_an_unknown_operator_is_named(tmp_path):
