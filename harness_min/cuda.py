@@ -64,7 +64,8 @@ class Library:
     def __getattr__(self, name: str) -> "Kernel":
         if name.startswith("__"):
             raise AttributeError(name)
-        return Kernel(self, name)
+        setattr(self, name, kernel := Kernel(self, name))  # so that later launches find it at once
+        return kernel
 
     def __getitem__(self, name: str) -> "Kernel":
         return Kernel(self, name)
@@ -113,7 +114,7 @@ class Kernel:
                 return
             tensors = tensors_in(values)
             device = tensors[0].device if tensors else _default_device()
-            for tensor in tensors:
+            for tensor in tensors[1:]:
                 if tensor.device != device:
                     names = " and ".join(sorted({str(x.device) for x in tensors}))
                     raise LaunchError(f"{self.name} was given tensors on {names}; use one device.")

@@ -41,6 +41,7 @@ _DTYPES = {
     "long long": torch.int64,
     "unsigned long long": torch.uint64,
 }
+_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _ADDRESS = struct.Struct("=Q")
 _FORMS: dict[torch.dtype | None, struct.Struct] = {
     torch.float32: struct.Struct("=f"),
@@ -125,11 +126,11 @@ class Parameter:
     def pack(self) -> Callable[[Any], bytes]:
         """Turns an argument into bytes, or raises ValueError. The usual cases come first, since
         this runs at every launch."""
-        element, dtype = self.element, _element_dtype(self.element)
+        element, dtype, address = self.element, _element_dtype(self.element), _ADDRESS.pack
 
         def pointer(value: Any) -> bytes:
-            if isinstance(value, torch.Tensor) and value.dtype is dtype:
-                return _ADDRESS.pack(value.data_ptr())
+            if type(value) in _TENSORS and value.dtype is dtype:
+                return address(value.data_ptr())
             return _pointer(element, value)
 
         def number(value: Any) -> bytes:
@@ -193,9 +194,9 @@ def pack(kernel: str, expected: Sequence[Parameter], values: Sequence[Any]) -> l
             f"{kernel}({declared}) takes {len(expected)} arguments, but {len(values)} were given."
         )
     packed = []
-    for parameter, value in zip(expected, values, strict=True):
+    for position, parameter in enumerate(expected):
         try:
-            packed.append(parameter.pack(value))
+            packed.append(parameter.pack(values[position]))
         except ValueError as problem:
             raise LaunchError(
                 f"{kernel}: parameter {parameter.name} is {parameter.type}, but {problem}."
@@ -256,5 +257,10 @@ def _value(kind: str, value: Any) -> bytes:
 
 
 def tensors_in(values: Sequence[Any]) -> list[torch.Tensor]:
-    held = [value.tensor if type(value) is Blob else value for value in values]
-    return [value for value in held if isinstance(value, torch.Tensor)]
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif type(value) is Blob and value.tensor is not None:
+            found.append(value.tensor)
+    return found

@@ -11,13 +11,14 @@ Observer = Callable[[str, Sequence[torch.Tensor]], AbstractContextManager[None]]
 
 # The languages plug into this module, which lies below them and so knows them only by this name.
 _ANNOUNCERS = "harness_min.languages:announcing"
+_UNOBSERVED = nullcontext()
 _observer: Observer | None = None
 _reached: list[torch.Tensor] | None = None  # the tensors of the launch under observation
 
 
 def announce(name: str, tensors: Sequence[torch.Tensor]) -> AbstractContextManager[None]:
     """Wrap one launch. What it launches in turn, as an autotuner does, is part of it."""
-    return _outermost(_observer, name, tensors) if _observer else nullcontext()
+    return _outermost(_observer, name, tensors) if _observer else _UNOBSERVED
 
 
 def reach(x: torch.Tensor) -> None:
