@@ -232,11 +232,29 @@ run[1].verdict
 #
 # **The kernel has limits, and says so.** It asserts that there are 3 input channels. The judge made one size after another longer. The kernel was right for most of them, but at 5 channels the judge met the assertion, and listed it as a limit. That is the contract of [chapter 5](05_judging.md): a kernel may refuse an input, but it may never be silently wrong.
 #
+# ### Round 3: two products do the work of three
+#
+# With a right kernel in hand, the model turned to what limits it:
+#
+# {{ quoted(real_round("first/level2_24/without_skills", 3).words) }}
+#
+# Multiply it out to see why this works. The second weight is defined so that $w_1 + s w_2 \approx w$, and the second input is $x_2 \approx s x_1 + (x - x_1)$. So
+#
+# $$
+# x_1 w_1 + x_2 w_2 \approx x_1 (w_1 + s w_2) + (x - x_1) w_2 \approx x_1 w + (x - x_1) w = x w.
+# $$
+#
+# The last step takes $w_2$ for $w$. They differ by up to $2^{-11} / s = 2^{-5}$ of $w$, but that only multiplies the small $x - x_1$, which leaves $2^{-16}$. The model has traded bits that the tolerance does not need for a third of the work. The loop promoted it:
+#
+# {{ quoted(real_round("first/level2_24/without_skills", 3).reason) }}
+#
+# Notice what the search is doing. It spends whatever precision the judge lets it spend. So choose a tolerance that you could live with, because your kernels will move towards it.
+#
 # ## Measuring a change to an agent
 #
 # One run is a story. To learn whether the skills help, we need many, and the same care that we gave to timing a kernel. A model's replies vary from one call to the next, so each run is a noisy sample.
 #
-# The run above belongs to such a study. It is not finished, so this chapter gives its design, and no result. It takes 16 KernelBench problems that the library has no kernel for. Each problem gets two runs of three rounds, one with the skills and one without; these are the study's two **arms**. Three rules keep us from fooling ourselves:
+# The run above belongs to such a study. It takes 16 KernelBench problems that the library has no kernel for. Each problem gets two runs of three rounds, one with the skills and one without; these are the study's two **arms**. Three rules keep us from fooling ourselves:
 #
 # - **Choose the problems first.** Ours were drawn by a fixed rule before the model saw any. Otherwise we would drift towards those on which our skills shine.
 # - **Keep every run.** A run that is repeated because it "went wrong" is a failure that has been hidden.
@@ -257,11 +275,29 @@ run[1].verdict
 #
 # **这个 kernel 有限制，而且明说了。** 它断言输入必须是 3 个通道。评测器把各个尺寸逐一加大，kernel 大多都算对了；试到 5 个通道时触发了断言，于是评测器把它列为一条限制。这正是[第 5 章](05_judging.md)的契约：kernel 可以拒绝输入，但绝不能悄悄算错。
 #
+# ### 第 3 轮：两次乘法顶三次
+#
+# 有了正确的 kernel，模型转而对付它的瓶颈：把三次乘法减成两次。
+#
+# {{ quoted(real_round("first/level2_24/without_skills", 3).words) }}
+#
+# 乘开来就能看出道理。按第二个权重的定义，$w_1 + s w_2 \approx w$；第二个输入则是 $x_2 \approx s x_1 + (x - x_1)$。于是
+#
+# $$
+# x_1 w_1 + x_2 w_2 \approx x_1 (w_1 + s w_2) + (x - x_1) w_2 \approx x_1 w + (x - x_1) w = x w.
+# $$
+#
+# 最后一步把 $w_2$ 当成了 $w$。两者最多相差 $w$ 的 $2^{-11} / s = 2^{-5}$，但这个差只和很小的 $x - x_1$ 相乘，剩下的误差是 $2^{-16}$。模型用容差不需要的那几位，换掉了三分之一的计算量。循环采纳了它：
+#
+# {{ quoted(real_round("first/level2_24/without_skills", 3).reason) }}
+#
+# 请留意搜索在做什么：评测器允许多少误差，它就会设法用掉多少。所以容差要定在你真能接受的水平，因为 kernel 会一步步向它靠拢。
+#
 # ## 衡量对智能体的改动
 #
 # 一次运行只是个例。想知道技能有没有用，需要很多次运行，而且要像给 kernel 计时那样小心。模型每次的回复都不一样，所以每次运行都是一个带噪声的样本。
 #
-# 上面那次运行就属于这样一项实验。实验还没有做完，所以本章只讲设计，不给结果。它选了 16 道 kernel 库里没有对应实现的 KernelBench 题目。每道题跑两次，一次带技能，一次不带，构成两个**实验组**；每次运行三轮。为了不自己骗自己，要守住三条规则：
+# 上面那次运行就属于这样一项实验。它选了 16 道 kernel 库里没有对应实现的 KernelBench 题目。每道题跑两次，一次带技能，一次不带，构成两个**实验组**；每次运行三轮。为了不自己骗自己，要守住三条规则：
 #
 # - **先定题目。** 我们的题目是在模型见到任何一道之前，按固定的规则抽出来的。否则就会不知不觉挑中技能最拿手的那些。
 # - **每次运行都保留。** 因为“跑坏了”而重跑，等于藏起了一次失败。
@@ -287,7 +323,19 @@ intervals
 #
 # Speed needs the same care, and has one more trap. Speed-ups differ far more between problems than between arms, so compare the two arms *on each problem*, in one timing run, and then take the geometric mean of those ratios.
 #
-# [Real runs](../guide/real-runs.md) has the study's method, and every round that has been judged, failures too.
+# ### What the study found
+#
+# {{ real_figures("first") }}
+#
+# **At the first try, the skills help.** The two intervals do not even touch. But read the runs before you credit the whole shelf of skills. Every first reply that failed made the mistake of round 1 above, and one sentence prevents that.
+#
+# **By the end, the judge has done the same job.** One refusal was usually enough for the model to find its way. The one run that never got a right kernel was our fault, and not the model's. It had named a constant `SMEM`, which clashes with a name inside NVIDIA's assembler, and its right kernel crashed. None of our own kernels used that name. The harness now guards against it.
+#
+# **The skills gave no speed.** Problem by problem, the kernel written with them runs at {{ result("real_runs").first.skills_gain.mean | f(".2f") }} times the speed of the other, with an interval from {{ result("real_runs").first.skills_gain.low | f(".2f") }} to {{ result("real_runs").first.skills_gain.high | f(".2f") }}. That includes 1, so we cannot tell the arms apart, and if anything it leans the wrong way. This model already knew how to tile and fuse. What it lacked was a fact about our harness.
+#
+# **`allclose` would have accepted most of what the judge refused**, at the loose tolerance, and over a third at the tight one. Most of those replies compute in fewer bits than the problem asked for. That may be good enough for your model, but then you should be the one who decides it.
+#
+# The speed-ups look huge. They are over fp32 with TF32 off, where PyTorch leaves the tensor cores idle, and many of these kernels do not. [Real runs](../guide/real-runs.md) has the method, each problem's times, and every round, failures too.
 #
 # ## How models have cheated
 #
@@ -309,7 +357,19 @@ intervals
 #
 # 速度同样要小心，而且还多一个陷阱：加速比在题目之间的差异，远大于两个实验组之间的差异。所以要*逐题*比较，把两组的 kernel 放在同一次计时里，再对这些比值取几何平均。
 #
-# [真实运行记录](../guide/real-runs.md)给出了实验方法，以及已经评测过的每一轮，失败的也在内。
+# ### 实验的结果
+#
+# {{ real_figures("first") }}
+#
+# **就第一次尝试而言，技能有用。** 两个区间连碰都没碰上。不过，先读一读运行记录，再决定要不要把功劳记给整套技能：失败的首轮回复，犯的全是上面第 1 轮的那个错，而一句话就能防止它。
+#
+# **到了最后，评测器起到了同样的作用。** 通常被拒绝一次，模型就能找到出路。唯一始终没有得到正确 kernel 的那次运行，错在我们，不在模型。它把一个常量命名为 `SMEM`，恰好和 NVIDIA 汇编器内部的一个名字冲突，本来正确的 kernel 就崩溃了。我们自己的 kernel 都没用过这个名字。现在 harness 已经能避开这个冲突。
+#
+# **技能没有带来速度。** 逐题比较，带技能写出的 kernel，速度是另一组的 {{ result("real_runs").first.skills_gain.mean | f(".2f") }} 倍，区间从 {{ result("real_runs").first.skills_gain.low | f(".2f") }} 到 {{ result("real_runs").first.skills_gain.high | f(".2f") }}。区间包含 1，所以两组分不出高下；非要说的话，还略微偏向不带技能的一组。怎样分块、怎样融合，这个模型本来就会，它缺的只是关于我们这个 harness 的一个事实。
+#
+# **评测器拒绝的回复，`allclose` 在宽松的容差下大多会接受**，在严格的容差下也会接受三分之一以上。这些回复多半是用了比题目要求更少的位数来计算。对你的模型来说这也许够用，但这该由你来决定。
+#
+# 加速比看上去很惊人。它们比的是关闭了 TF32 的 fp32，这时 PyTorch 不用 Tensor Core，而这些 kernel 有不少用上了。[真实运行记录](../guide/real-runs.md)给出了实验方法、各题的耗时，以及每一轮的记录，失败的也在内。
 #
 # ## 模型是怎么作弊的
 #

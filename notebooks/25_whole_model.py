@@ -457,7 +457,7 @@ assert after["short"]["swapped_graph"] < after["short"]["eager"]
 #
 # **A whole layer, for decoding.** As [chapter 24](24_serving.md) showed, a language model writes one token at a time, and for each it reads every weight once. The floor is then the weights' bytes over the bandwidth, and each gap between two kernels is time in which memory is idle. The library's `llama_decode` does a layer in six launches, by doing each norm, activation and residual sum inside the matrix product next to it. On Hopper, each of them also starts while the one before is finishing, and fetches its weights, which do not depend on that one's result. This is called **programmatic dependent launch**. On a model of Llama 3.2 1B's shape, the swapped model decodes {{ whole_model("decode").speedup | f(".2f") }} times as fast as `torch.compile` with CUDA graphs ([the measurement](../guide/results.md#a-whole-model)).
 #
-# **The last layer with its loss, for training.** That layer gives every token a score for every word of the vocabulary. For 8,192 tokens and 128,256 words, those **logits** take 2.1 GB in bf16, and the loss makes fp32 copies of them. `capture` offers the pair as one operator, so that the kernel of [chapter 22](22_backward.md#the-loss-never-keep-the-logits) can work through the tokens a part at a time, and never hold all the logits.
+# **The last layer with its loss, for training.** That layer gives every token a score for every word of the vocabulary. For 8,192 tokens and 128,256 words, those **logits** take 2.1 GB in bf16, and the loss makes fp32 copies of them. `capture` offers the pair as one operator, so that the kernel of [chapter 22](22_backward.md#the-loss-never-keep-the-logits) can work through the tokens a part at a time, and never hold all the logits. With the layers swapped too, the same model trains {{ whole_model("train").speedup | f(".2f") }} times as fast as with Liger's kernels, in less memory. Why so much less of a gain than in decoding? It is Amdahl's law again. With 8,192 tokens, most of a step is large matrix products, and the libraries already run those near the GPU's peak.
 #
 # [Speed up your own model](../guide/own-model.md) has the steps for a model of your own.
 #
@@ -510,7 +510,7 @@ assert after["short"]["swapped_graph"] < after["short"]["eager"]
 #
 # **解码：一整层。** [第 24 章](24_serving.md)讲过，语言模型一次生成一个 token，每生成一个都要把全部权重读一遍。耗时下限就是权重的字节数除以带宽，而两个 kernel 之间的每一道空隙，显存都在闲着。库里的 `llama_decode` 把 norm、激活函数和残差相加都并入相邻的矩阵乘法，一层只需启动 6 次。在 Hopper 上，每个 kernel 还会趁前一个尚未结束就开始运行，先把权重读进来，因为权重并不依赖前一个 kernel 的结果。这项功能叫 **programmatic dependent launch**（PDL）。在 Llama 3.2 1B 形状的模型上，替换之后的解码速度是开了 CUDA Graph 的 `torch.compile` 的 {{ whole_model("decode").speedup | f(".2f") }} 倍（见[实测结果](../guide/results.md#整个模型)）。
 #
-# **训练：最后一层连同损失。** 最后一层要为每个 token 给词表里的每个词打一个分，这些分数叫 **logits**。8,192 个 token、128,256 个词，用 bf16 存就是 2.1 GB，算损失时还要再复制成 fp32。`capture` 会把这两步当作一个算子，这样[第 22 章](22_backward.md#损失不保留-logit)的 kernel 就可以分批处理 token，始终不必存下全部 logits。
+# **训练：最后一层连同损失。** 最后一层要为每个 token 给词表里的每个词打一个分，这些分数叫 **logits**。8,192 个 token、128,256 个词，用 bf16 存就是 2.1 GB，算损失时还要再复制成 fp32。`capture` 会把这两步当作一个算子，这样[第 22 章](22_backward.md#损失不保留-logit)的 kernel 就可以分批处理 token，始终不必存下全部 logits。再把各层也换掉，同一个模型的训练速度是用 Liger 的 kernel 时的 {{ whole_model("train").speedup | f(".2f") }} 倍，显存也更省。为什么收益比解码小这么多？还是 Amdahl 定律：有 8,192 个 token 时，一步的大部分时间都花在大的矩阵乘法上，而现成的库已经把它们跑到了接近 GPU 的峰值。
 #
 # 想在自己的模型上照做，步骤见[加速你自己的模型](../guide/own-model.md)。
 #

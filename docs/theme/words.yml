@@ -226,6 +226,30 @@ replay_first:
   zh: 此前还没有可以比较的 kernel，所以谈不上收益。
 runs_with_skills: {en: With the skills, zh: 带技能}
 runs_without_skills: {en: Without the skills, zh: 不带技能}
+runs_rows:
+  en:
+    - Right at the first try
+    - Right at the end
+    - Speed-up over eager
+    - Speed-up over torch.compile
+    - Replies that the judge refused
+    - Of those, `allclose` at 1e-2 accepts
+    - Of those, `allclose` at 1e-4 accepts
+  zh:
+    - 第一次就做对
+    - 最终做对
+    - 相对 eager 的加速比
+    - 相对 torch.compile 的加速比
+    - 被评测器拒绝的回复
+    - 其中 `allclose` 在 1e-2 下会接受的
+    - 其中 `allclose` 在 1e-4 下会接受的
+runs_count: {en: "{count} of {of}", zh: "{count}/{of}"}
+runs_share:
+  en: "{count} of {of} ({low:.0%} to {high:.0%})"
+  zh: "{count}/{of}（{low:.0%} 到 {high:.0%}）"
+runs_mean:
+  en: "{mean:.1f}x ({low:.1f} to {high:.1f})"
+  zh: "{mean:.1f} 倍（{low:.1f} 到 {high:.1f}）"
 runs_links: {en: "[prompt]({prompt}) · [reply]({reply})", zh: "[提示词]({prompt}) · [回复]({reply})"}
 replay_change: {en: The change from the step before, zh: 相对上一步的改动}
 replay_file: {en: The file, zh: 完整文件}

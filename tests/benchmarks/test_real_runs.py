@@ -88,6 +88,8 @@ def test_a_study_goes_from_prompts_to_replays_figures_and_a_page(study, tmp_path
     link = f"runs/first/{alone.name}/reply-3.txt"
     assert f"(../{link})" in page and link in real_runs.files(context) and "<b>" not in page
     assert "<b>" not in real_runs.quoted(first.reply)
+    first_try = str(real_runs.figures(context, figures)).splitlines()[2].split("|")
+    assert [cell.strip()[:6] for cell in first_try[2:4]] == ["0 of 1", "1 of 1"]
 
 
 def test_a_reply_to_another_prompt_is_not_played(study):

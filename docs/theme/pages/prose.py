@@ -48,6 +48,7 @@ class Prose:
             "library": lambda: Library(context, self.result("library")),
             "path": lambda name: shelf.path(context, course, name),
             "quoted": real_runs.quoted,
+            "real_figures": lambda name: real_runs.figures(context, self.result("real_runs")[name]),
             "real_round": lambda run, number: real_runs.one_round(context, run, number),
             "real_runs": lambda name: real_runs.study(context, name, page),
             "reasons": lambda: tables.reasons(context),

@@ -1,4 +1,4 @@
-"""A study of a real model's runs: every round, with links to its prompt and its reply."""
+"""A study of a real model's runs: its figures, and every round with its prompt and reply."""
 
 import json
 import posixpath
@@ -8,7 +8,7 @@ from typing import Any
 
 from docs.theme.pages.context import Context, PageError
 from docs.theme.pages.expressions import Block
-from docs.theme.pages.text import element, fenced, folded, sentence
+from docs.theme.pages.text import element, fenced, folded, grid, sentence
 from harness_min.course.real_runs import Round, rounds
 from harness_min.tables import plain
 
@@ -30,6 +30,21 @@ def study(context: Context, name: str, page: str) -> Block:
     if not problems:
         raise PageError(f"there is no study in {FOLDER}/{name}")
     return Block("\n\n".join(_problem(context, folder, page) for folder in problems))
+
+
+def figures(context: Context, study: dict[str, Any]) -> Block:
+    """Both arms side by side, from one study of real_runs.json."""
+
+    def column(arm: dict[str, Any]) -> list[str]:
+        return [
+            *(context.say("runs_share", **arm[key]) for key in ("right_at_first", "right_at_end")),
+            *(context.say("runs_mean", **arm[key]) for key in ("vs_eager", "vs_compiled")),
+            context.say("runs_count", count=arm["refused"], of=arm["replies"]),
+            *(str(count) for count in arm["allclose_accepts"].values()),
+        ]
+
+    rows = zip(context.words["runs_rows"], *(column(study[arm]) for arm in _ARMS), strict=True)
+    return Block(grid(["", *(context.say(f"runs_{arm}") for arm in _ARMS)], rows))
 
 
 def one_round(context: Context, run: str, number: int) -> Round:
