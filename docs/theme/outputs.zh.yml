@@ -545,3 +545,6 @@ chapters:  # what their own cells print
   ". refused\t": ". 拒绝\t"
   ". promoted\t": ". 晋级\t"
   ". no gain\t": ". 无收益\t"
+  "Protected files were changed: {}. That was undone; any new content is kept in a folder named undone-*.": 受保护的文件被改动了：{}。改动已撤销，新的内容保存在名为 undone-* 的目录里。
+  "Experiment {}: promoted. It takes {} ms, and the reference {} ms in the same run: a gain of {}, where the noise is {}.": 实验 {}：晋级。它耗时 {} ms，同一次运行中参考实现耗时 {} ms：收益 {}，噪声 {}。
+  The limit of {} on rounds is reached.: 已达到轮数上限 {}。

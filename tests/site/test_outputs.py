@@ -21,8 +21,8 @@ THE_JUDGES = re.compile(
     r"(PASS|FAIL) \(|Trial \d|Right in all|Likely cause:|Also right on:|Limit:|Not tried:|Repeat:"
 )
 UNITS = {"ms", "GB/s", "kernel", "Nsight Compute"}
-# A cell that prints a file shows it as it is: source, a skill, or a card of chapter 14.
-A_FILE = re.compile(r"(?m)^(class \w+\(|import torch|name: |schema = |\S+ %r\d+,)")
+# A cell that prints a file shows it as it is: source, a skill, a prompt, or a card of chapter 14.
+A_FILE = re.compile(r"(?m)^(class \w+\(|import torch|name: |schema = |# One round on |\S+ %r\d+,)")
 WORD = re.compile(r"(?<![A-Za-z\d_./=-])[A-Za-z]{2,}(?![A-Za-z\d_/=(-]|\.\w)")
 QUOTED = re.compile(r"'[\w-]+'|\"\w+\"|(?m:^\s+\S.*(;|\w\(|assert ).*)")  # a key, or source
 NAMES = """
