@@ -64,8 +64,7 @@ class Library:
     def __getattr__(self, name: str) -> "Kernel":
         if name.startswith("__"):
             raise AttributeError(name)
-        setattr(self, name, kernel := Kernel(self, name))  # so that later launches find it at once
-        return kernel
+        return Kernel(self, name)
 
     def __getitem__(self, name: str) -> "Kernel":
         return Kernel(self, name)
