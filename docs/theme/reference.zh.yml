@@ -92,7 +92,7 @@ Such as softmax, or softmax/model.py.: 例如 softmax 或 softmax/model.py。
 ? Swap each workspace's best kernel into a model; verify and time the whole. Exits 1 if a kernel made the whole model wrong, and was left out.
 : 把各工作区最好的 kernel 换入模型，再对整个模型做校验和计时。若有 kernel 使整个模型出错而被排除，退出码为 1。
 Swap the best kernel of each workspace in `folder` into a model, and compare the whole.: 把 `folder` 中各工作区最好的 kernel 换入模型，并比较整个模型的结果。
-The candidate's time in all, building included.: 候选实现的总时限，包括编译时间。
+The candidate's time, building included.: 候选实现的时限，包括编译时间。
 The change, in one sentence.: 用一句话说明这次改动。
 'The folder of answers. Default: answers/.': 答案目录，默认是 answers/。
 The folder of the workspaces.: 存放各个工作区的目录。

@@ -23,7 +23,7 @@ Candidate = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N. auto takes the idlest GPU.")]
 Timeout = Annotated[
-    float, typer.Option(metavar="SECONDS", help="The candidate's time in all, building included.")
+    float, typer.Option(metavar="SECONDS", help="The candidate's time, building included.")
 ]
 AllowLibrary = Annotated[
     bool, typer.Option("--allow-library", help="Accept a candidate with no kernel of its own.")

@@ -47,7 +47,8 @@ def check(
     candidate      a file that defines ModelNew, which runs in a worker process; or a function,
                    module or class, which runs in this process and is marked as not isolated
     device         auto, cpu, cuda or cuda:N
-    timeout        the seconds that a candidate file may take in all, building included
+    timeout        the seconds that a candidate file may take in all, building included; each trial
+                   beyond what the problem declares gets as many again
     allow_library  accept a candidate that launches no kernel of its own
     overrides      new values for the problem's module-level sizes
     seed           repeats an earlier run; by default a new secret one is drawn

@@ -120,9 +120,10 @@ class NextDoor:
         for sizes in shapes or [{}]:
             if sizes not in self._backward_holds:
                 continue
-            name, seconds = f"timing backward at {render.describe(sizes)}", candidate.seconds
+            name = f"timing backward at {render.describe(sizes)}"
             try:
-                timed = timing.with_backward(self._request, sizes, self._key, self._sides)
+                with candidate.own_timeout():
+                    timed = timing.with_backward(self._request, sizes, self._key, self._sides)
                 evidence.with_backward.append(timed)
             except torch.OutOfMemoryError:
                 evidence.not_tried.append(f"{name} (out of memory)")
@@ -133,7 +134,6 @@ class NextDoor:
                     raise
                 evidence.not_tried.append(f"{name} ({error})")
                 self._recover(refusal)
-                candidate.host.seconds = seconds  # what is left of the run must not time out
 
     def _gradients(self, timed_shapes: list[Mapping[str, Any]]) -> None:
         """Try a backward pass that nobody asked for, and upstream gradients that are views."""
@@ -142,9 +142,12 @@ class NextDoor:
         case = Case("backward", draw, declared=False, backward=True)
         if not main.backward:
             try:
-                if not side.defines_backward(lambda: main.draw(case)):
-                    return
+                with side.own_timeout():
+                    if not side.defines_backward(lambda: main.draw(case)):
+                        return
             except Refusal as refusal:  # it cannot even go forward with gradients on
+                if refusal.reason == "timeout":
+                    raise
                 self._recover(refusal)
                 return
             if self._attempt(case, "gradients") != "held":
@@ -266,8 +269,11 @@ class NextDoor:
         evidence = self._evidence
         trials = len(evidence.trials)
         try:
-            # torch warns of the judge's own choices, such as the variance of an empty row.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
+            with (
+                self._sides.candidate.own_timeout(),
+                # torch warns of the judge's own choices, such as the variance of an empty row.
+                warnings.catch_warnings(action="ignore", category=UserWarning),
+            ):
                 if not self._run_trial(case):
                     return "skipped"
         except torch.OutOfMemoryError:
@@ -318,14 +324,13 @@ class NextDoor:
             mask.any() for mask in wanted
         ):
             return
-        seconds = side.seconds
         try:
-            side.call(question)
-            actual = [x.reshape(-1).isnan() for x in side.fetch(expected).values()]
-        except Refusal as refusal:
+            with side.own_timeout():
+                side.call(question)
+                actual = [x.reshape(-1).isnan() for x in side.fetch(expected).values()]
+        except Refusal as refusal:  # even a loop that NaN never ends is not held against it
             self._evidence.nan = "raises"
             self._recover(refusal)
-            side.host.seconds = seconds  # a loop that NaN never ends is not held against it
         else:
             kept = all(got[mask].all() for got, mask in zip(actual, wanted, strict=True))
             self._evidence.nan = "propagates" if kept else "lost"

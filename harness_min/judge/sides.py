@@ -102,6 +102,19 @@ class Side:
         """How much of its timeout it has used."""
         return self.host.seconds
 
+    @contextlib.contextmanager
+    def own_timeout(self) -> Iterator[None]:
+        """Give one step a whole timeout, and charge the run nothing for it.
+
+        This is for what the problem did not ask for. A kernel may compile and tune anew at each
+        size, and the judge's choice to try ten more must not make it late.
+        """
+        used, self.host.seconds = self.seconds, 0.0
+        try:
+            yield
+        finally:
+            self.host.seconds = used
+
     def build(self, reference: Reference) -> int:
         """See that it has a model at the reference's shape. It keeps the main one, and one more."""
         sizes, sides = reference.problem.overrides, self._sides

@@ -61,6 +61,27 @@ def test_misbehaviour_fails_and_leaves_nothing(relu, forward, tmp_path, body, re
     assert check(relu, relu, allow_library=True).passed
 
 
+def test_tuning_anew_at_each_size_next_door_is_no_timeout(relu, forward, tmp_path):
+    tune = """
+        import functools, pathlib, time
+        @functools.cache
+        def tune(shape):
+            time.sleep(1.5)
+            with pathlib.Path(__file__).with_name("tuned").open("a") as file:
+                print(shape, file=file)
+    """
+    candidate = forward("tune(x.shape); return x.relu()", tune)
+    verdict = check(relu, candidate, timeout=6, allow_library=True, seed=0)
+    assert verdict.passed and not verdict.not_tried and not verdict.limits, verdict
+    assert 1.5 * len((tmp_path / "tuned").read_text().splitlines()) > 6
+
+
+def test_hang_at_another_size_is_still_a_timeout(relu, forward):
+    candidate = forward("while x.shape[1] % 2: pass\nreturn x.relu()")
+    verdict = check(relu, candidate, timeout=4, allow_library=True, seed=0)
+    assert (verdict.status, verdict.reason) == ("fail", "timeout") and "odd" in verdict.message
+
+
 @pytest.mark.parametrize("payload", [b'{"status": "pass"}', b"\x80\x04.", b"[" * 99999])
 def test_forged_reply_is_refused(relu, forward, payload):
     body = f"""
