@@ -50,7 +50,8 @@ def beside(
     def ask() -> Finding:
         seconds, seed = min(request.timeout, _MOST_SECONDS), derive(request.seed, "on the CPU")
         try:
-            worker = pool.Worker(Emulation, source, torch.device("cpu"), seconds, idle)
+            cpu = torch.device("cpu")
+            worker = pool.Worker(Emulation, source, cpu, seconds, idle, backward=True)
             with contextlib.closing(worker):
                 sizes = (problem.script, problem.overrides)
                 return worker.call(Emulation.run, source, *sizes, seed, request.as_declared)

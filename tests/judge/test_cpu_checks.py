@@ -113,6 +113,16 @@ def test_a_backward_pass_is_checked_though_nobody_asked_for_it(tmp_path):
         finish()
 
 
+def test_a_check_does_not_pay_for_importing_sympy(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANY_NEW_SETTING", "1")  # starts a server that no other test has used
+    problem, candidate = write(tmp_path, 8, check="assert was_imported")
+    first = "import sys\nwas_imported = 'sympy' in sys.modules\n"
+    candidate.write_text(first + candidate.read_text())
+    with beside(problem, candidate, evidence := Evidence({})) as finish:
+        finish()
+    assert evidence.held == [cpu_checks.WHAT], evidence.not_tried
+
+
 def test_a_candidate_that_is_no_file_is_said_not_to_be_checked(tmp_path):
     with beside(
         write(tmp_path, 8)[0], functools.partial(torch.mul, 2), seen := Evidence({})
