@@ -64,9 +64,10 @@ class GpuProgram:
         self._kernels: dict[str, tuple[Any, tuple[Parameter, ...]]] = {}
         self._constants: dict[str, bytes] = {}
         # What need be asked of the driver only once, since each question costs a launch time.
-        self._struct_sizes: dict[tuple[str, int], int] = {}
         self._shared_allowed: dict[str, int] = {}
-        self._ready: dict[str, int] = {}  # a kernel -> the shared memory that needs no more checks
+        # A kernel -> the shared memory that needs no more checks, and the sizes of its arguments.
+        # Only a struct's size can be wrong, so without one the list is empty.
+        self._ready: dict[str, tuple[int, list[int]]] = {}
 
     def parameters(self, kernel: str) -> tuple[Parameter, ...]:
         return self._kernel(kernel)[1]
@@ -79,7 +80,8 @@ class GpuProgram:
         stream = internals.raw_stream(self._index)
         shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
         # Once a kernel has been launched, the next launch usually needs nothing but this call.
-        if geometry.shared_bytes <= self._ready.get(kernel, -1):
+        shared_bytes, sizes = self._ready.get(kernel, (-1, None))
+        if geometry.shared_bytes <= shared_bytes and (not sizes or sizes == [*map(len, packed)]):
             if torch.cuda.current_device() == self._index:
                 address = ctypes.addressof(pointers)
                 if not api().cuLaunchKernel(function, *shape, stream, address, 0)[0]:
@@ -88,10 +90,8 @@ class GpuProgram:
             enter(self._index)
             for position, value in enumerate(values):
                 if isinstance(value, bytes | Blob):
-                    if (kernel, position) not in self._struct_sizes:
-                        size = call("cuFuncGetParamInfo", function, position)[1]
-                        self._struct_sizes[kernel, position] = size
-                    size, given = self._struct_sizes[kernel, position], packed[position]
+                    size = call("cuFuncGetParamInfo", function, position)[1]
+                    given = packed[position]
                     if size != len(given):
                         raise LaunchError(
                             f"{kernel}: parameter {expected[position].name} has {size} bytes, "
@@ -108,8 +108,9 @@ class GpuProgram:
                     f"__launch_bounds__ allow {_attribute(function, 'MAX_THREADS_PER_BLOCK')} "
                     f"threads. {error}"
                 ) from None
-        if not any(isinstance(value, bytes | Blob) for value in values):  # whose sizes vary
-            self._ready[kernel] = self._shared_allowed.get(kernel, 0)
+        has_struct = any(isinstance(value, bytes | Blob) for value in values)
+        sizes = [*map(len, packed)] if has_struct else []
+        self._ready[kernel] = self._shared_allowed.get(kernel, 0), sizes
 
     def set_constant(self, name: str, data: bytes) -> None:
         with torch.cuda.device(self._index):
