@@ -172,11 +172,10 @@ def test_a_hugging_face_layer_starts_from_the_library(
 
 
 @pytest.mark.gpu
-def test_the_training_layer_stays_right_when_its_scores_pass_two_to_the_31():
+@pytest.mark.parametrize("rung", ["auto.py", "triton_1_composed.py"])
+def test_the_training_layer_stays_right_when_its_scores_pass_two_to_the_31(rung):
     """The judge's large values do this at a real model's widths, and at no small one's."""
-    if torch.cuda.get_device_capability()[0] != 9:
-        pytest.skip("only Hopper's kernels take such scores")
-    attend = kernels.load("llama_training/auto.py").attend
+    attend = kernels.load(f"llama_training/{rung}").attend
     q, k, v = (torch.rand(1, 2, 300, 64, device="cuda").add(1).bfloat16() for _ in "qkv")
     leaves = [x.requires_grad_() for x in (q * 2**24, k * 2**24, v)]
     out = attend(*leaves, True)

@@ -217,6 +217,9 @@ def launch(
         *(heads, heads // k.shape[1], length, head_size**-0.5),
         *(causal, head_size, block_d, block, step),
         num_stages=2,
+        # A fused multiply-add would leave the peak's own rounding error in the exponent, which
+        # overflows once scores pass 2^31.
+        enable_fp_fusion=False,
     )
 
 

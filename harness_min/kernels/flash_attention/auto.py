@@ -13,8 +13,8 @@ from harness_min.kernels.shared import attention, attention_forward, hopper
 
 class ModelNew(torch.nn.Module):
     def __init__(self, *, huge_scores: bool = False) -> None:
-        """Scores past 2^31 give NaN. With `huge_scores` the CUDA kernels stay finite there too, for
-        one more instruction on each score."""
+        """In the CUDA kernels, scores past 2^31 give NaN. With `huge_scores` they stay finite
+        there too, for one more instruction on each score."""
         super().__init__()
         self._forward = functools.partial(attention_forward.forward, huge_scores=huge_scores)
         self._backward = functools.partial(cuda_1_hopper.backward, huge_scores=huge_scores)
