@@ -11,20 +11,19 @@ import triton.language as tl
 
 from harness_min.kernels.shared.tiles import WARP, as_rows
 
-BLOCK = 2048
+BLOCK = 1024
 WARPS = BLOCK // (8 * WARP)  # 16 bytes of each tensor to a thread
 
 
 @triton.jit
-def place(cols, BLOCK: tl.constexpr):
+def place(block, cols, BLOCK: tl.constexpr):
     blocks = tl.cdiv(cols, BLOCK)
-    col = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
-    return (tl.program_id(0) // blocks).to(tl.int64), col
+    return (block // blocks).to(tl.int64), block % blocks * BLOCK + tl.arange(0, BLOCK)
 
 
 @triton.jit
 def forward(gate_ptr, up_ptr, out_ptr, gate_stride, up_stride, cols, BLOCK: tl.constexpr):
-    row, col = place(cols, BLOCK)
+    row, col = place(tl.program_id(0), cols, BLOCK)
     gate = tl.load(gate_ptr + row * gate_stride + col, mask=col < cols).to(tl.float32)
     up = tl.load(up_ptr + row * up_stride + col, mask=col < cols).to(tl.float32)
     tl.store(out_ptr + row * cols + col, gate * tl.sigmoid(gate) * up, mask=col < cols)
@@ -35,7 +34,8 @@ def backward(
     d_out_ptr, gate_ptr, up_ptr, d_gate_ptr, d_up_ptr, d_out_stride, gate_stride, up_stride, cols,
     BLOCK: tl.constexpr,
 ):  # fmt: skip
-    row, col = place(cols, BLOCK)
+    # From the end, since L2 still holds what the kernel before this one touched last.
+    row, col = place(tl.num_programs(0) - 1 - tl.program_id(0), cols, BLOCK)
     d_out = tl.load(d_out_ptr + row * d_out_stride + col, mask=col < cols).to(tl.float32)
     gate = tl.load(gate_ptr + row * gate_stride + col, mask=col < cols).to(tl.float32)
     up = tl.load(up_ptr + row * up_stride + col, mask=col < cols).to(tl.float32)
