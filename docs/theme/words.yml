@@ -194,13 +194,15 @@ workloads_method:
     its SwiGLU only where one projection made both halves ("packed"), and its norms only on rows of
     up to 65,536. Its cross-entropy waits for the GPU within a call, so its times include the host's.
     Attention's backward pass is timed together with its forward pass. Peak memory is all that a
-    call allocates; for `linear_cross_entropy`, the gradients alone are more than the target. In decoding, ours follows shuffled pages and
+    call allocates; for `linear_cross_entropy`, the gradients alone are more than the target.
+    SwiGLU's lead comes from L2: its backward pass starts where the kernel before it ended. At 16
+    tokens, `int4_gemm` is limited by unpacking, not by memory. In decoding, ours follows shuffled pages and
     appends the new token, while cuDNN reads a contiguous cache and appends nothing. Attention's
     shapes are (batch, query heads/key heads, length, head size).
   zh: >-
     torch.compile 对每个形状单独编译。Liger 一律采用不改写输入的形式：它的 SwiGLU 只在两半出自同一个投影（packed）时参与比较，归一化只测不超过
     65,536 的行长。它的交叉熵在调用中途会等待 GPU，所以耗时里含有主机的时间。注意力的反向与前向合在一起计时。显存峰值包括一次调用分配的全部显存；`linear_cross_entropy`
-    光是梯度就已经超出了目标。解码时，我们要按打乱的页读取并追加新
+    光是梯度就已经超出了目标。SwiGLU 的领先来自 L2：它的反向从上一个 kernel 结束的位置开始。16 个 token 时，`int4_gemm` 的瓶颈是解包，而不是显存带宽。解码时，我们要按打乱的页读取并追加新
     token，cuDNN 读的则是连续的缓存，也不做追加。注意力的形状写作（batch，query 头数/key 头数，长度，头维度）。
 workloads_columns:
   en: [Operator, Against the best of, Shapes, Mean, Its target, Worst, Its target, Met]
