@@ -62,11 +62,19 @@ class Geometry:
     block: Dim3
     shared_bytes: int = 0
 
+    @functools.cached_property
+    def numbers(self) -> tuple[int, ...]:
+        """All seven, in the driver's order."""
+        return *self.grid, *self.block, self.shared_bytes
+
     @classmethod
     def of(cls, items: Any) -> "Geometry":
-        if type(items) is tuple and set(map(type, items)) == {int}:
-            return _plain_geometry(items)
-        return cls._checked(items)
+        if type(items) is not tuple:
+            return cls._checked(items)
+        for item in items:
+            if type(item) is not int:
+                return cls._checked(items)
+        return _plain_geometry(items)
 
     @classmethod
     def _checked(cls, items: Any) -> "Geometry":
@@ -193,14 +201,14 @@ def pack(kernel: str, expected: Sequence[Parameter], values: Sequence[Any]) -> l
         raise LaunchError(
             f"{kernel}({declared}) takes {len(expected)} arguments, but {len(values)} were given."
         )
-    packed = []
-    for position, parameter in enumerate(expected):
-        try:
-            packed.append(parameter.pack(values[position]))
-        except ValueError as problem:
-            raise LaunchError(
-                f"{kernel}: parameter {parameter.name} is {parameter.type}, but {problem}."
-            ) from None
+    packed: list[bytes] = []
+    try:
+        for parameter in expected:
+            packed.append(parameter.pack(values[len(packed)]))
+    except ValueError as problem:
+        raise LaunchError(
+            f"{kernel}: parameter {parameter.name} is {parameter.type}, but {problem}."
+        ) from None
     return packed
 
 

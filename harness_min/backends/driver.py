@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -53,6 +53,15 @@ def architecture(index: int) -> str:
     return f"sm_{major}{minor}{'a' if major >= 9 else ''}"
 
 
+class _Launched(NamedTuple):
+    """What a kernel's last checked launch found, so that the next need not ask the driver."""
+
+    function: Any
+    pointers: Any  # the type of an array with one for each argument
+    shared_bytes: int  # the most that needs no more checks
+    sizes: list[int]  # of the arguments, if one is a struct: no other's size can be wrong
+
+
 class GpuProgram:
     """One source on one GPU. Each template instance is a module of its own."""
 
@@ -63,11 +72,7 @@ class GpuProgram:
         self._modules: dict[bytes, Any] = {}
         self._kernels: dict[str, tuple[Any, tuple[Parameter, ...]]] = {}
         self._constants: dict[str, bytes] = {}
-        # What need be asked of the driver only once, since each question costs a launch time.
-        self._shared_allowed: dict[str, int] = {}
-        # A kernel -> the shared memory that needs no more checks, and the sizes of its arguments.
-        # Only a struct's size can be wrong, so without one the list is empty.
-        self._ready: dict[str, tuple[int, list[int]]] = {}
+        self._launched: dict[str, _Launched] = {}
 
     def parameters(self, kernel: str) -> tuple[Parameter, ...]:
         return self._kernel(kernel)[1]
@@ -75,17 +80,25 @@ class GpuProgram:
     def launch(
         self, kernel: str, geometry: Geometry, packed: Sequence[bytes], values: Sequence[Any]
     ) -> None:
+        """Once a kernel has been launched, the next launch usually needs one call of the driver."""
+        if (last := self._launched.get(kernel)) and torch.cuda.current_device() == self._index:
+            function, array, shared_bytes, sizes = last
+            if geometry.shared_bytes <= shared_bytes and (
+                not sizes or sizes == [*map(len, packed)]
+            ):
+                pointers, stream = array(*packed), internals.raw_stream(self._index)
+                address = ctypes.addressof(pointers)
+                if not api().cuLaunchKernel(function, *geometry.numbers, stream, address, 0)[0]:
+                    return
+        self._check_and_launch(kernel, geometry, packed, values)
+
+    def _check_and_launch(
+        self, kernel: str, geometry: Geometry, packed: Sequence[bytes], values: Sequence[Any]
+    ) -> None:
         function, expected = self._kernel(kernel)
         pointers = (ctypes.c_char_p * len(packed))(*packed)
-        stream = internals.raw_stream(self._index)
-        shape = (*geometry.grid, *geometry.block, geometry.shared_bytes)
-        # Once a kernel has been launched, the next launch usually needs nothing but this call.
-        shared_bytes, sizes = self._ready.get(kernel, (-1, None))
-        if geometry.shared_bytes <= shared_bytes and (not sizes or sizes == [*map(len, packed)]):
-            if torch.cuda.current_device() == self._index:
-                address = ctypes.addressof(pointers)
-                if not api().cuLaunchKernel(function, *shape, stream, address, 0)[0]:
-                    return
+        stream, address = internals.raw_stream(self._index), ctypes.addressof(pointers)
+        allowed = self._launched[kernel].shared_bytes if kernel in self._launched else 0
         with torch.cuda.device(self._index):
             enter(self._index)
             for position, value in enumerate(values):
@@ -97,11 +110,10 @@ class GpuProgram:
                             f"{kernel}: parameter {expected[position].name} has {size} bytes, "
                             f"but {len(given)} were given."
                         )
-            if geometry.shared_bytes > self._shared_allowed.get(kernel, 0):
-                self._allow_shared(kernel, function, geometry.shared_bytes)
-                self._shared_allowed[kernel] = geometry.shared_bytes
+            if geometry.shared_bytes > allowed:
+                self._allow_shared(kernel, function, allowed := geometry.shared_bytes)
             try:
-                call("cuLaunchKernel", function, *shape, stream, ctypes.addressof(pointers), 0)
+                call("cuLaunchKernel", function, *geometry.numbers, stream, address, 0)
             except LaunchError as error:
                 raise LaunchError(
                     f"{kernel} did not launch with blocks of {geometry.block}; its registers and "
@@ -110,7 +122,7 @@ class GpuProgram:
                 ) from None
         has_struct = any(isinstance(value, bytes | Blob) for value in values)
         sizes = [*map(len, packed)] if has_struct else []
-        self._ready[kernel] = self._shared_allowed.get(kernel, 0), sizes
+        self._launched[kernel] = _Launched(function, type(pointers), allowed, sizes)
 
     def set_constant(self, name: str, data: bytes) -> None:
         with torch.cuda.device(self._index):
