@@ -1,7 +1,7 @@
 """Speed up a whole model with `capture` and `apply`, and race its peers, into whole_model.json.
 
-python -m benchmarks.whole_model                    every part; needs a GPU alone
-python -m benchmarks.whole_model decode stride      some parts; the file keeps the others
+python -m benchmarks.whole_model                    every part that is left; needs a GPU alone
+python -m benchmarks.whole_model decode stride      some parts; the file waits for the others
 python -m benchmarks.whole_model --prepare          only capture and compile, to fill the caches
 python -m benchmarks.whole_model train --layers 2   a trial, which is printed and not saved
 python -m benchmarks.whole_model --tiny             a trial of a tiny model, on the CPU too
@@ -50,9 +50,10 @@ SIDES = {
 WORK = {"decode": llama.Decoding, "train": llama.Training}
 PARTS = (*SIDES, "stride")
 WARM_UP = 3  # torch.compile builds in the first step, and records its CUDA graphs in the second
-ROUNDS = {"decode": 15, "train": 5}  # a step that the host limits varies by a third between rounds
-STEPS = {"decode": 128, "train": 2}  # in a round: a tenth of a second or more
-EAGER_TOKENS = 8  # which take it as long
+ROUNDS = {"decode": 15, "train": 7}  # a step that the host limits varies by a third between rounds
+# In a round. Training's are enough for the GPU's clock to settle under its power limit.
+STEPS = {"decode": 128, "train": 8}
+EAGER_TOKENS = 8  # which take it as long as the others' 128
 HOST_STEPS = 9  # at most, in a round: they are timed one by one, apart from the others
 LOSS_STEPS = 30
 PROFILE_ROWS = 14
@@ -324,9 +325,8 @@ def run(parts: Sequence[str], setting: Setting, prepare: bool, keep: Callable[[R
         for part, sides in pools.items() if not prepare else ():
             try:
                 if all(pool.submit(_is_ready).result() for pool in sides.values()):
-                    keep(row := {"part": part} | race(part, setting, sides))
-                    if part == "train":
-                        keep(row | follow_losses(sides))
+                    row = {"part": part} | race(part, setting, sides)
+                    keep(row | follow_losses(sides) if part == "train" else row)
             except Exception:
                 traceback.print_exc()
                 ran = False
@@ -342,7 +342,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--tiny", action="store_true", help="a tiny model, for a trial")
     parser.add_argument("--prepare", action="store_true", help="fill the caches, and time nothing")
     parser.add_argument("--kernels", type=Path, default=Path(".cache/whole_model"), metavar="DIR")
-    parser.add_argument("--replace", action="store_true", help="discard the earlier file's parts")
+    parser.add_argument("--replace", action="store_true", help="discard an unfinished run")
     args = parser.parse_args(argv)
     if unknown := [part for part in args.parts if part not in PARTS]:
         parser.error(f"{unknown[0]} is none of {', '.join(PARTS)}.")
@@ -353,21 +353,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     is_trial = shape != llama.Shape()
     try:
         device = devices.choose("auto" if args.tiny else "cuda")
-        fresh = is_trial or args.replace
-        rows = [] if fresh else results.earlier("whole_model", "parts", devices.name(device))
+        saved = results.Unfinished("whole_model", device, replace=is_trial or args.replace)
     except (ValueError, SetupError) as error:
         parser.error(str(error))
-    with_liger = device.type == "cuda" and "train" in (args.parts or PARTS)
+    parts = args.parts or [part for part in PARTS if part not in saved.parts]
+    with_liger = device.type == "cuda" and "train" in parts
     if with_liger and not importlib.util.find_spec("liger_kernel"):
         parser.error("Liger is one of training's peers. Run pip install liger-kernel.")
 
-    def keep(new: Row) -> None:
-        rows[:] = [*(row for row in rows if row["part"] != new["part"]), new]
+    def keep(row: Row) -> None:
         if not is_trial:
-            results.save("whole_model", device, {"shape": asdict(shape), "parts": rows})
+            saved.add(row["part"], row)
 
-    setting = Setting(shape, device, args.kernels.resolve())
-    return int(not run(args.parts or PARTS, setting, args.prepare, keep))
+    ran = run(parts, Setting(shape, device, args.kernels.resolve()), args.prepare, keep)
+    if all(part in saved.parts for part in PARTS):
+        saved.finish({"shape": asdict(shape), "parts": [saved.parts[part] for part in PARTS]})
+    return int(not ran)
 
 
 if __name__ == "__main__":

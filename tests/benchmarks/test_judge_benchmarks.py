@@ -1,15 +1,13 @@
 """What can be tried of the judge's own benchmarks without a GPU. No figure here is a real one."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from benchmarks import judge_timing, kernelbench_problems, results, wall_time
+from benchmarks import judge_timing, kernelbench_problems, wall_time
 from harness_min import check
-from harness_min.backends import devices
 
 RELU = """import torch
 batch_size, dim = 4, 64
@@ -29,15 +27,6 @@ def checkout(tmp_path):
     for name in ("19_ReLU", "1_Large", "2_Small", "3_Crowded", "4_Large"):
         (folder / f"{name}.py").write_text(RELU)
     return tmp_path
-
-
-@pytest.fixture
-def saved(monkeypatch, tmp_path):
-    """Pretend that there is a GPU, and read back the files that a benchmark has saved."""
-    monkeypatch.setattr(results, "FOLDER", tmp_path / "results")
-    monkeypatch.setattr(devices, "choose", lambda _: torch.device("cuda", 0))
-    monkeypatch.setattr(devices, "name", lambda _: "a stand-in")
-    return lambda: {f.stem: json.loads(f.read_bytes()) for f in results.FOLDER.iterdir()}
 
 
 def test_large_problems_run_last_and_a_cut_run_goes_on(monkeypatch, checkout, saved):
