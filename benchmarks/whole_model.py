@@ -115,9 +115,7 @@ class Side:
             self.work.called = torch.compile(self.work.forward, fullgraph=True, **options)
         for _ in range(WARM_UP):
             self.work.step()
-        self._wait()
-        self.work.module.zero_grad()
-        torch.cuda.empty_cache()
+        self._make_room()
         print(f"{part}: {name} is ready after {time.monotonic() - started:.0f} s.", flush=True)
 
     def describe(self) -> Row:
@@ -126,6 +124,7 @@ class Side:
 
     def time(self) -> Round:
         self.work.restart()
+        self.work.step()  # it takes back the memory that the last round gave up
         host_ms = statistics.median(
             self._host_ms() for _ in range(min(self.steps // 2, HOST_STEPS))
         )
@@ -138,18 +137,22 @@ class Side:
             self.work.step()
         self._wait()
         ms = 1000 * (time.perf_counter() - start) / self.steps
-        return Round(ms, host_ms, torch.cuda.max_memory_allocated() if self.on_gpu else 0)
+        peak_bytes = torch.cuda.max_memory_allocated() if self.on_gpu else 0
+        self._make_room()
+        return Round(ms, host_ms, peak_bytes)
 
     def profile(self) -> Row:
         """Say where a step's time goes. Kernels that overlap count their waits as their own."""
         if not self.on_gpu:
             return {}
         self.work.restart()
+        self.work.step()
         totals: dict[str, Row] = {}
         for row in trace.kernels(Stopwatch(self.work.device), self.work.step, count=1):
             total = totals.setdefault(row["name"], {"name": row["name"], "launches": 0, "ms": 0.0})
             total["launches"] += row["launches"]
             total["ms"] += row["ms"]
+        self._make_room()
         rows = sorted(totals.values(), key=lambda row: -row["ms"])
         return {
             "launches": sum(row["launches"] for row in rows),
@@ -173,6 +176,12 @@ class Side:
         start = time.perf_counter()
         self.work.step()
         return 1000 * (time.perf_counter() - start)
+
+    def _make_room(self) -> None:
+        """The sides' peaks together would fill a GPU of 80 GB."""
+        self._wait()
+        self.work.module.zero_grad()
+        torch.cuda.empty_cache()
 
     def _wait(self) -> None:
         if self.on_gpu:
